@@ -1,0 +1,1 @@
+"""From a lowered term to CUDA text and a launch plan."""

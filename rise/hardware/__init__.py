@@ -1,0 +1,1 @@
+"""Targets and hardware primitives, as data."""

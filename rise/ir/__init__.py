@@ -1,0 +1,1 @@
+"""Types, sizes, terms, and what reads them: printer, parser, normaliser and interpreter."""

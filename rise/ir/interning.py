@@ -1,0 +1,51 @@
+"""Hash-consing: equal values are one object, so comparing and hashing a DAG take constant time."""
+
+from __future__ import annotations
+
+import inspect
+import threading
+from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+_TABLE: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
+_LOCK = threading.RLock()
+
+
+def _key(value: Any) -> Any:
+    # Keys hold identities rather than nodes, so that freeing a long chain does not recurse through the table.
+    if isinstance(value, Interned):
+        return (None, id(value))
+    return tuple([_key(item) for item in value]) if type(value) is tuple else value
+
+
+@cache
+def _parameters(cls: type) -> tuple[tuple[str, Any], ...]:
+    parameters = inspect.signature(cls.__init__).parameters  # type: ignore[misc]
+    return tuple((name, parameter.default) for name, parameter in parameters.items())[1:]
+
+
+class _Interning(type):
+    def __call__(cls, *args: Any, **keywords: Any) -> Any:
+        rest = _parameters(cls)[len(args) :]
+        if rest or keywords:
+            args += tuple([keywords.pop(name, default) for name, default in rest])
+            if keywords or any(value is inspect.Parameter.empty for value in args):
+                raise TypeError(f"{cls.__name__} takes {', '.join(name for name, _ in _parameters(cls))}")
+        key = (cls, _key(args))
+        found = _TABLE.get(key)
+        if found is None:
+            found = super().__call__(*args)
+            with _LOCK:
+                found = _TABLE.setdefault(key, found)
+        return found
+
+
+class Interned(metaclass=_Interning):
+    """The base of frozen dataclasses (with `eq=False`) whose equal instances are identical."""
+
+    def fields(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name, _ in _parameters(type(self))}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self.fields().values())

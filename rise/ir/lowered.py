@@ -1,0 +1,210 @@
+"""The low-level patterns: who computes a tile, in what order, and through which memory and instruction.
+
+Each is array-valued, and means a tile as `indexed` explains. Fields that default to None are tunables: rules leave
+them open, so no size enters the e-graph, and extraction fills them. An open size means the whole range.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.indexed import THREADS, Gen, over
+from rise.ir.sizes import Axis
+from rise.ir.terms import Lambda, Term, Var, expect
+from rise.ir.types import Type, element_of, scalar_of, shape_of
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Primitive:
+    """What the IR knows of a hardware primitive. A printed term names it, and `declared` finds it again."""
+
+    name: str
+    declared: ClassVar[dict[str, Primitive]] = {}
+
+    def __post_init__(self) -> None:
+        Primitive.declared[self.name] = self
+
+    @property
+    def element(self) -> Lambda:
+        """For a contraction: what one element of each of its two operands adds to the accumulator."""
+        raise RiseTypeError(f"{self.name} is not a contraction")
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def _check_sizes(keyword: str, axes: tuple[Axis, ...], sizes: tuple[int, ...] | None) -> None:
+    if sizes is not None and (len(sizes) != len(axes) or any(size < 1 for size in sizes)):
+        raise RiseValueError(f"{keyword}: {sizes} are not tile sizes for the axes {axes}")
+
+
+class Tiled(Term):
+    """Cuts the ranges of `axes` into tiles of `sizes`, and puts together the tiles that `body` gives."""
+
+    axes: tuple[Axis, ...]
+    body: Term
+    sizes: tuple[int, ...] | None = None
+    subterms = ("body",)
+
+    def infer(self) -> Type:
+        _check_sizes(self.keyword, self.axes, self.sizes)
+        if shape_of(self.body.type)[: len(self.axes)] != tuple(axis.extent for axis in self.axes):
+            raise RiseTypeError(f"{self.keyword}: {self.body.type} does not lie over the axes {self.axes}")
+        return self.body.type
+
+
+class MapBlocks(Tiled, keyword="map_blocks"):
+    """One launch, with a tile for each block of `threads` threads.
+
+    With `resident` blocks, just that many run and each takes tile after tile. Tiles are visited in bands of `band`
+    along the last axis but one, so that the blocks that run together share operands in the L2 cache. `cluster`
+    blocks, side by side along each axis, share their loads.
+    """
+
+    threads: int | None = None
+    resident: int | None = None
+    band: int | None = None
+    cluster: tuple[int, ...] | None = None
+
+
+class MapAt(Tiled, keyword="map_at"):
+    """The tiles go round the warpgroups, warps or threads of the enclosing unit, in C order."""
+
+    level: str = "thread"
+
+    def infer(self) -> Type:
+        if self.level not in THREADS:
+            raise RiseValueError(f"map_at: the level {self.level!r} is not one of {', '.join(THREADS)}")
+        return super().infer()
+
+
+class FoldTiles(Term, keyword="fold_tiles"):
+    """The fragment `state` starts as `init`, and becomes `body` for each tile of the reduced `axes` in C order."""
+
+    axes: tuple[Axis, ...]
+    state: Var
+    body: Term
+    init: Term
+    sizes: tuple[int, ...] | None = None
+    subterms = ("body", "init")
+    binders = ("state",)
+    scope = ("body",)
+
+    def infer(self) -> Type:
+        _check_sizes(self.keyword, self.axes, self.sizes)
+        expect(self.keyword, "a step", self.body.type, self.state.type)
+        expect(self.keyword, "the first state", self.init.type, self.state.type)
+        return self.state.type
+
+
+class Pipeline(FoldTiles, keyword="pipeline"):
+    """A fold whose body begins with a shared `Store`, which runs ahead into a ring of `stages` buffers.
+
+    With `producer`, a warp of its own does the stores, and runs on into the block's next tile.
+    """
+
+    stages: int | None = None
+    producer: bool = False
+
+
+class Tile(Term):
+    """A way to produce the array of `body` over `axes`; it means what `Gen(axes, body)` means."""
+
+    axes: tuple[Axis, ...]
+    body: Term
+    subterms = scope = ("body",)
+    binders = ("axes",)
+
+    def infer(self) -> Type:
+        return over(self.axes, self.body.type)
+
+
+class Vector(Tile, keyword="vector"):
+    """One thread's tile, read and written along the last axis in the widest accesses that are aligned."""
+
+
+class Spread(Tile, keyword="spread"):
+    """One warp's tile: its lanes share out each outermost reduction, and combine their parts by shuffles."""
+
+
+class FillFragment(Tile, keyword="fill_fragment"):
+    """The first state of a `FoldTiles`, in the layout of its body."""
+
+
+class Copy(Tile, keyword="copy"):
+    """A block's tile of a global array, moved to shared memory by a copy primitive."""
+
+    via: Primitive
+
+
+class AsFragment(Tile, keyword="as_fragment"):
+    """An operand of `Mma`: a shared tile in the form that the primitive takes, loaded by `via` if that is given."""
+
+    via: Primitive | None = None
+
+
+class Mma(Term, keyword="mma"):
+    """The array over `axes` of `c + sum(primitive.element(a, b))`, summed over `reduced`.
+
+    `a` and `b` are `AsFragment`s, each over some of those axes, and `c` is a fragment over `axes`. `roles` names
+    the axes that are the instruction's rows, columns and depth; the tile has length 1 on any other.
+    """
+
+    primitive: Primitive
+    axes: tuple[Axis, ...]
+    reduced: tuple[Axis, ...]
+    roles: tuple[Axis, Axis, Axis]
+    a: AsFragment
+    b: AsFragment
+    c: Term
+    subterms = ("a", "b", "c")
+
+    def infer(self) -> Type:
+        element = self.primitive.element
+        for operand, param in zip((self.a, self.b), element.params, strict=True):
+            if not isinstance(operand, AsFragment) or not set(operand.axes) <= {*self.axes, *self.reduced}:
+                raise RiseTypeError("mma: an operand is not a fragment over the product's axes")
+            expect("mma", "an operand", scalar_of(operand.type), param.type)
+        expect("mma", "the accumulator", self.c.type, over(self.axes, element.body.type))
+        return self.c.type
+
+
+class MapFragment(Term, keyword="map_fragment"):
+    """`body` at each point of `axes`, where `element` is the fragment's value there, on the thread that holds it."""
+
+    axes: tuple[Axis, ...]
+    element: Var
+    body: Term
+    fragment: Term
+    subterms = ("body", "fragment")
+    binders = ("axes", "element")
+    scope = ("body",)
+
+    def infer(self) -> Type:
+        expect("map_fragment", "the fragment", self.fragment.type, over(self.axes, self.element.type))
+        return over(self.axes, self.body.type)
+
+
+class AsMatrix(Term, keyword="as_matrix"):
+    """A fragment written to memory.
+
+    Each thread writes its own elements, unless `staged`: then a warp gathers whole rows in shared memory, by the
+    primitive `gather` if that is given, and writes them out itself or by the copy primitive `via`.
+    """
+
+    fragment: Term
+    staged: bool = False
+    gather: Primitive | None = None
+    via: Primitive | None = None
+    subterms = ("fragment",)
+
+    def infer(self) -> Type:
+        scalar_of(element_of(self.fragment.type))
+        return self.fragment.type
+
+
+def is_open(term: Term) -> bool:
+    """Whether `term` is a tile that rules have yet to give to single threads or to a primitive."""
+    return isinstance(term, Gen) and term.level != "thread"

@@ -1,0 +1,66 @@
+"""The scalar operations. Each means what the NumPy ufunc of its name means on operands of one type."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from rise.ir.errors import RiseTypeError
+from rise.ir.types import BOOL, I32, ScalarType, Type
+
+
+@dataclass(frozen=True)
+class Operation:
+    arity: int
+    kinds: str
+    """The kinds of operand that it takes."""
+    result: ScalarType | None = None
+    """None for the operands' type."""
+    work: int = 1
+    """Roughly how many instructions it takes in 32 bits."""
+
+
+def _each(names: str, operation: Operation) -> dict[str, Operation]:
+    return dict.fromkeys(names.split(), operation)
+
+
+OPERATIONS = {
+    **_each("add multiply minimum maximum fmin fmax", Operation(2, "biuf")),
+    "subtract": Operation(2, "iuf"),
+    "divide": Operation(2, "f", work=8),
+    **_each("floor_divide remainder fmod power", Operation(2, "iuf", work=25)),
+    **_each("bitwise_and bitwise_or bitwise_xor", Operation(2, "biu")),
+    **_each("left_shift right_shift", Operation(2, "iu")),
+    **_each("equal not_equal less less_equal greater greater_equal", Operation(2, "biuf", BOOL)),
+    **_each("arctan2 hypot nextafter", Operation(2, "f", work=25)),
+    "copysign": Operation(2, "f"),
+    **_each("negative absolute sign", Operation(1, "iuf")),
+    "invert": Operation(1, "biu"),
+    **_each("floor ceil trunc rint", Operation(1, "f")),
+    **_each("isnan isinf isfinite signbit", Operation(1, "f", BOOL)),
+    **_each("sqrt rsqrt exp exp2", Operation(1, "f", work=8)),
+    **_each("expm1 log log2 log10 log1p cbrt erf", Operation(1, "f", work=25)),
+    **_each("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", Operation(1, "f", work=25)),
+    # The two results of `frexp`, and `ldexp(float, i32)`.
+    "mantissa": Operation(1, "f", work=8),
+    "exponent": Operation(1, "f", I32, work=8),
+    "ldexp": Operation(2, "f", work=8),
+    # `where(bool, t, t)`. Only the chosen side counts as used.
+    "where": Operation(3, "biuf"),
+}
+
+# Regrouping and reordering these changes at most the rounding.
+COMMUTATIVE = frozenset(
+    ("add", "multiply", "minimum", "maximum", "fmin", "fmax", "bitwise_and", "bitwise_or", "bitwise_xor")
+)
+
+
+def result_type(name: str, operands: Sequence[Type]) -> ScalarType:
+    operation = OPERATIONS.get(name)
+    if operation is None:
+        raise RiseTypeError(f"there is no operation named {name!r}")
+    main = operands[name == "where"] if len(operands) == operation.arity else None
+    expected = {"where": [BOOL, main, main], "ldexp": [main, I32]}.get(name, [main] * operation.arity)
+    if not isinstance(main, ScalarType) or main.kind not in operation.kinds or list(operands) != expected:
+        raise RiseTypeError(f"{name} does not take ({', '.join(map(str, operands))})")
+    return operation.result or main

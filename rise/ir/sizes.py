@@ -1,0 +1,374 @@
+"""Integer expressions, for array sizes and for indices.
+
+A `Size` is an `int` or an `Expr`. Expressions are interned polynomials over atoms in a canonical form, so `==`
+compares them structurally. Division floors, as in Python, and divisors are positive.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+from rise.ir.interning import Interned
+
+LARGEST_SIZE = 1 << 40
+
+Size: TypeAlias = "int | Expr"
+Monomial: TypeAlias = "tuple[Expr, ...]"
+
+
+class Expr(Interned):
+    """An integer that is not known until a call, or until a loop runs."""
+
+    def __add__(self, other: Size) -> Size:
+        return total((self, other)) if isinstance(other, int | Expr) else NotImplemented
+
+    __radd__ = __add__
+
+    def __mul__(self, other: Size) -> Size:
+        if not isinstance(other, int | Expr):
+            return NotImplemented
+        return _polynomial(
+            (tuple(sorted(left + right, key=_order)), a * b)
+            for left, a in monomials(self)
+            for right, b in monomials(other)
+        )
+
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Size:
+        return self * -1
+
+    def __sub__(self, other: Size) -> Size:
+        return self + -other if isinstance(other, int | Expr) else NotImplemented
+
+    def __rsub__(self, other: Size) -> Size:
+        return -self + other
+
+    def __floordiv__(self, other: Size) -> Size:
+        return _divide(self, other) if isinstance(other, int | Expr) else NotImplemented
+
+    def __rfloordiv__(self, other: Size) -> Size:
+        return _divide(other, self) if isinstance(other, int) else NotImplemented
+
+    def __mod__(self, other: Size) -> Size:
+        return _remainder(self, other) if isinstance(other, int | Expr) else NotImplemented
+
+    def __rmod__(self, other: Size) -> Size:
+        return _remainder(other, self) if isinstance(other, int) else NotImplemented
+
+    def __repr__(self) -> str:
+        return self.text
+
+    @cached_property
+    def text(self) -> str:
+        """The expression in Python's syntax."""
+        match self:
+            case Symbol(name) | Axis(name):
+                return name
+            case Binary("//" | "%" as operator, left, right):
+                return f"{_factor_text(left)} {operator} {_factor_text(right)}"
+            case Binary(operator, left, right):
+                return f"{operator}({left}, {right})"
+        text = ""
+        for atoms, coefficient in monomials(self):
+            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not atoms) + [*map(_factor_text, atoms)]
+            text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
+        return text[3:] if text[1] == "+" else "-" + text[3:]
+
+    @cached_property
+    def variables(self) -> frozenset[Symbol | Axis]:
+        match self:
+            case Symbol() | Axis():
+                return frozenset({self})
+            case Binary(_, left, right):
+                return variables(left) | variables(right)
+        return frozenset().union(*(atom.variables for atoms, _ in monomials(self) for atom in atoms))
+
+    @cached_property
+    def interval(self) -> tuple[int, int]:
+        match self:
+            case Symbol():
+                return 0, LARGEST_SIZE
+            case Axis(_, extent):
+                return 0, max(bounds(extent)[1] - 1, 0)
+            case Binary("min", left, right):
+                return min(bounds(left)[0], bounds(right)[0]), min(bounds(left)[1], bounds(right)[1])
+            case Binary("max", left, right):
+                return max(bounds(left)[0], bounds(right)[0]), max(bounds(left)[1], bounds(right)[1])
+            case Binary("%", _, right):
+                return 0, max(bounds(right)[1] - 1, 0)
+            case Binary(_, left, right):
+                corners = [a // max(b, 1) for a in bounds(left) for b in bounds(right)]
+                return min(corners), max(corners)
+        low = high = 0
+        for atoms, coefficient in monomials(self):
+            corners = [coefficient]
+            for atom in atoms:
+                corners = [a * b for a in (min(corners), max(corners)) for b in atom.interval]
+            low, high = low + min(corners), high + max(corners)
+        return low, high
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Symbol(Expr):
+    """A size that each call supplies."""
+
+    name: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Axis(Expr):
+    """An index that runs over `range(extent)`."""
+
+    name: str
+    extent: Size
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Binary(Expr):
+    """`//`, `%`, `min`, `max`, or `exact`: a division known to leave no remainder. Build it with the functions here."""
+
+    operator: str
+    left: Size
+    right: Size
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Polynomial(Expr):
+    terms: tuple[tuple[Monomial, int], ...]
+
+
+def monomials(size: Size) -> tuple[tuple[Monomial, int], ...]:
+    if isinstance(size, int):
+        return (((), size),) if size else ()
+    return size.terms if isinstance(size, Polynomial) else (((size,), 1),)
+
+
+def variables(size: Size) -> frozenset[Symbol | Axis]:
+    return frozenset() if isinstance(size, int) else size.variables
+
+
+def bounds(size: Size) -> tuple[int, int]:
+    """The least and greatest value that `size` can take, or a wider pair."""
+    return (size, size) if isinstance(size, int) else size.interval
+
+
+def total(sizes: Iterable[Size]) -> Size:
+    return _polynomial(term for size in sizes for term in monomials(size))
+
+
+def product(sizes: Iterable[Size]) -> Size:
+    result: Size = 1
+    for size in sizes:
+        result = result * size
+    return result
+
+
+def ceil_divide(size: Size, divisor: Size) -> Size:
+    return (size + divisor - 1) // divisor
+
+
+def round_up(size: Size, multiple: int) -> Size:
+    return ceil_divide(size, multiple) * multiple
+
+
+def exact_divide(size: Size, divisor: Size) -> Size:
+    """`size // divisor`, where a condition elsewhere says that nothing remains."""
+    if size % divisor == 0 or isinstance(size, int) or not isinstance(divisor, int):
+        return size // divisor
+    return Binary("exact", size, divisor)
+
+
+def minimum(a: Size, b: Size) -> Size:
+    return a if at_most(a, b) else b if at_most(b, a) else Binary("min", *sorted((a, b), key=_order))
+
+
+def maximum(a: Size, b: Size) -> Size:
+    return b if at_most(a, b) else a if at_most(b, a) else Binary("max", *sorted((a, b), key=_order))
+
+
+def at_most(a: Size, b: Size) -> bool:
+    """Whether `a <= b` is proved."""
+    gap = b - a
+    return bounds(gap)[0] >= 0 or (isinstance(gap, Expr) and bounds(_extreme(gap, False))[0] >= 0)
+
+
+def within(index: Size, extent: Size) -> bool:
+    """Whether `0 <= index < extent` is proved."""
+    return at_most(0, index) and at_most(index + 1, extent)
+
+
+def divisor_of(size: Size) -> int:
+    """A number that always divides `size`; 0 for zero."""
+    return math.gcd(*(coefficient for _, coefficient in monomials(size)))
+
+
+def coefficient_of(size: Size, axis: Axis) -> Size | None:
+    """By how much `size` grows with each step of `axis`, or None if that is not the same at every step."""
+    terms = []
+    for atoms, coefficient in monomials(size):
+        others = tuple(atom for atom in atoms if axis not in atom.variables)
+        if len(others) < len(atoms):
+            if axis not in atoms or len(others) + 1 < len(atoms):
+                return None
+            terms.append((others, coefficient))
+    return _polynomial(terms)
+
+
+def combine(operator: str, left: Size, right: Size) -> Size:
+    """The simplified form of `Binary(operator, left, right)`."""
+    if operator in ("//", "%", "exact") and right == 0:
+        return 0
+    match operator:
+        case "//":
+            return left // right
+        case "%":
+            return left % right
+    return {"min": minimum, "max": maximum, "exact": exact_divide}[operator](left, right)
+
+
+def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
+    """`size` with symbols and axes replaced; an `int` if all of them are given as such."""
+    if isinstance(size, int) or size.variables.isdisjoint(values):
+        return size
+    match size:
+        case Symbol() | Axis():
+            return values[size]
+        case Binary(operator, left, right):
+            return combine(operator, substitute(left, values), substitute(right, values))
+    return total(c * product(substitute(atom, values) for atom in atoms) for atoms, c in monomials(size))
+
+
+def _order(size: Size) -> tuple[bool, str, str]:
+    return isinstance(size, int), str(size), str(size.extent) if isinstance(size, Axis) else ""
+
+
+def _factor_text(size: Size) -> str:
+    bare = isinstance(size, Symbol | Axis) or (isinstance(size, Binary) and size.operator.isalpha())
+    return str(size) if bare or (isinstance(size, int) and size >= 0) else f"({size})"
+
+
+def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Size:
+    merged: dict[Monomial, int] = {}
+    for atoms, coefficient in terms:
+        merged[atoms] = merged.get(atoms, 0) + coefficient
+    kept = {atoms: coefficient for atoms, coefficient in merged.items() if coefficient}
+    if (simpler := _undo_division(kept)) is not None:
+        return simpler
+    if not kept or kept.keys() == {()}:
+        return kept.get((), 0)
+    ordered = sorted(kept.items(), key=lambda term: (not term[0], [*map(_order, term[0])]))
+    if len(ordered) == 1 and len(ordered[0][0]) == 1 and ordered[0][1] == 1:
+        return ordered[0][0][0]
+    return Polynomial(tuple(ordered))
+
+
+def _undo_division(terms: dict[Monomial, int]) -> Size | None:
+    """Finds `d * (x // d) + x % d` or `d * exact(x, d)` among the terms, and puts `x` in its place."""
+    for atoms, coefficient in terms.items():
+        for position, atom in enumerate(atoms):
+            if not isinstance(atom, Binary) or atom.operator not in ("%", "exact"):
+                continue
+            others = product(atoms[:position] + atoms[position + 1 :])
+            if atom.operator == "exact":
+                if not isinstance(atom.right, int) or coefficient % atom.right:
+                    continue
+                gone, scale = {atoms: coefficient}, coefficient // atom.right * others
+            else:
+                scale = coefficient * others
+                gone = {atoms: coefficient, **dict(monomials(atom.left // atom.right * atom.right * scale))}
+                if any(terms.get(key) != value for key, value in gone.items()):
+                    continue
+            return _polynomial(term for term in terms.items() if term[0] not in gone) + scale * atom.left
+    return None
+
+
+def _split_multiples(size: Size, divisor: Size) -> tuple[Size, Size]:
+    """`(q, r)` with `size == q * divisor + r`, where `q` takes the terms that `divisor` visibly divides."""
+    if size == divisor:
+        return 1, 0
+    if len(monomials(divisor)) != 1:
+        for axis in sorted((v for v in variables(size) - variables(divisor) if isinstance(v, Axis)), key=_order):
+            if coefficient_of(size, axis) == divisor:
+                return axis, size - axis * divisor
+        return 0, size
+    ((factors, scale),) = monomials(divisor)
+    whole, rest = [], []
+    for atoms, coefficient in monomials(size):
+        if not atoms and not factors:
+            whole.append((atoms, coefficient // scale))
+            rest.append((atoms, coefficient % scale))
+        elif coefficient % scale == 0 and all(atoms.count(f) >= factors.count(f) for f in factors):
+            remaining = list(atoms)
+            for factor in factors:
+                remaining.remove(factor)
+            whole.append((tuple(remaining), coefficient // scale))
+        else:
+            rest.append((atoms, coefficient))
+    return _polynomial(whole), _polynomial(rest)
+
+
+def _common_step(size: Size, divisor: Size) -> tuple[int, Size, Size] | None:
+    """`(g, q, r)` with `size == g * q + r` and `0 <= r < g`, for a factor `g` of the divisor."""
+    if isinstance(divisor, int):
+        for step in sorted({math.gcd(c, divisor) for atoms, c in monomials(size) if atoms} - {1}, reverse=True):
+            whole, rest = _split_multiples(size, step)
+            if within(rest, step):
+                return step, whole, rest
+    return None
+
+
+def _divide(size: Size, divisor: Size) -> Size:
+    whole, rest = _split_multiples(size, divisor)
+    if rest == 0 or within(rest, divisor):
+        return whole
+    if isinstance(divisor, int):
+        low, high = bounds(rest)
+        if low // divisor == high // divisor:
+            return whole + low // divisor
+        if isinstance(rest, Binary) and rest.operator == "//" and isinstance(rest.right, int):
+            return whole + rest.left // (rest.right * divisor)
+    if common := _common_step(rest, divisor):
+        return whole + common[1] // (divisor // common[0])
+    return whole + Binary("//", rest, divisor)
+
+
+def _remainder(size: Size, divisor: Size) -> Size:
+    _, rest = _split_multiples(size, divisor)
+    if rest == 0 or within(rest, divisor):
+        return rest
+    if isinstance(divisor, int):
+        low, high = bounds(rest)
+        if low // divisor == high // divisor:
+            return rest - low // divisor * divisor
+        if isinstance(rest, Binary) and rest.operator == "%" and divisor_of(rest.right) % divisor == 0:
+            return rest.left % divisor
+    if common := _common_step(rest, divisor):
+        step, steps, small = common
+        return steps % (divisor // step) * step + small
+    return Binary("%", rest, divisor)
+
+
+def _extreme(size: Size, upper: bool) -> Size:
+    """A bound on `size` that mentions no axis, only symbols."""
+    if isinstance(size, int) or not any(isinstance(variable, Axis) for variable in size.variables):
+        return size
+    match size:
+        case Axis(_, extent) | Binary("%", _, extent):
+            return _extreme(extent - 1, True) if upper else 0
+        case Binary("min" | "max" as operator, left, right):
+            return combine(operator, _extreme(left, upper), _extreme(right, upper))
+        case Binary(operator, left, right):
+            fixed = not any(isinstance(variable, Axis) for variable in variables(right))
+            return _extreme(left, upper) // right if fixed else size.interval[upper]
+    parts = []
+    for atoms, coefficient in monomials(size):
+        if len(atoms) > 1 and any(atom.interval[0] < 0 for atom in atoms):
+            parts.append(bounds(coefficient * product(atoms))[upper])
+        else:
+            parts.append(coefficient * product(_extreme(atom, upper == (coefficient > 0)) for atom in atoms))
+    return total(parts)

@@ -1,0 +1,1 @@
+"""Tracing Python functions into terms: the patterns and NumPy's vocabulary."""

@@ -1,0 +1,1 @@
+"""The rule interface and the built-in rules."""

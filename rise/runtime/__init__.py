@@ -1,0 +1,1 @@
+"""Running a launch plan: the GPU, the emulator, array exchange and the cache."""

@@ -1,0 +1,1 @@
+"""From a traced term to a lowered one: grouping, saturation, extraction and derivations."""
