@@ -42,7 +42,7 @@ class _Printer:
         self.root = root
         self.sharing = Sharing(root)
         self.spellings: ChainMap[Any, str] = ChainMap({}, {})
-        """Of the variables, axes, sizes and named terms in scope: first the local ones, then those of the whole text."""
+        """Of the variables, axes, sizes and named terms in scope: the local ones, then those of the whole text."""
         self.visible: set[str] = set()
         self.ever_used: set[str] = set()
         self.declarations: list[str] = []

@@ -1,0 +1,53 @@
+"""The reference interpreter: what every term means, in NumPy. It shares no code with the normaliser.
+
+scalars, deferred, leaves   values: operations, arrays that are never built, and batches of arrays
+schedule, scope             what is evaluated when, and the meaning of the scalar terms
+views, reductions, loops,   the meaning of the other terms
+scatters, tiles
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rise.ir import traverse, values
+from rise.ir.errors import RiseIndexError, RiseTypeError, RiseValueError
+from rise.ir.interpreter import loops, reductions, scatters, tiles, views  # noqa: F401 (they register meanings)
+from rise.ir.interpreter.leaves import Leaf, flatten, unflatten
+from rise.ir.interpreter.schedule import Scheduler
+from rise.ir.interpreter.scope import Scope
+from rise.ir.terms import Lambda, Term, Tuple
+from rise.ir.types import FunctionType, element_of, leaf_types, shape_of
+
+
+def evaluate(term: Term, *args: Any) -> Any:
+    """The result of a function on these arguments, or the value of any other closed term."""
+    _check_runnable(term)
+    params, body = (term.params, term.body) if isinstance(term, Lambda) else ((), term)
+    if len(args) != len(params):
+        raise RiseTypeError(f"the term takes {len(params)} arguments, but was given {len(args)}")
+    arrays = {param: values.leaves_of(arg, param.type) for param, arg in zip(params, args, strict=True)}
+    sizes = values.bind_sizes(
+        (shape_of(leaf) for param in params for leaf in leaf_types(param.type)),
+        (array.shape for leaves in arrays.values() for array in leaves),
+    )
+    values.check_conditions(traverse.conditions(term), sizes)
+    names = {param: unflatten(param.type, map(Leaf, leaves)) for param, leaves in arrays.items()}
+    with np.errstate(all="ignore"):
+        leaves = flatten(Scope(Scheduler(), sizes).bind(names.items()).run(body))
+        if any(leaf.fault is not None and leaf.fault.any() for leaf in leaves):
+            raise RiseIndexError("an index is out of range, and the result depends on it")
+        return values.assemble(body.type, [np.array(leaf.array, order="C") for leaf in leaves])
+
+
+def _check_runnable(root: Term) -> None:
+    if not isinstance(root, Term):
+        raise RiseTypeError(f"expected a term, found a {type(root).__name__}")
+    if root.free:
+        raise RiseValueError(f"the term has no value for {', '.join(sorted(name.name for name in root.free))}")
+    for term in traverse.postorder(root):
+        for data in term.children if isinstance(term, Lambda | Tuple) else (term,):
+            if isinstance(element_of(data.type), FunctionType):
+                raise RiseTypeError("a function can only be a whole program, or the argument of a pattern")

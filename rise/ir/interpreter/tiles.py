@@ -1,0 +1,145 @@
+"""The meaning of the index form and of the low-level patterns, which work on the current ranges of their axes."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rise.ir.errors import RiseIndexError
+from rise.ir.indexed import Bind, Checked, Gen, Pack, Read, Red, Store
+from rise.ir.interpreter import sums
+from rise.ir.interpreter.leaves import Leaf, Value, closed, concatenated, counting, each, flatten, gathered, unflatten
+from rise.ir.interpreter.reductions import reduced
+from rise.ir.interpreter.scope import Scope, meaning, values_of
+from rise.ir.lowered import AsMatrix, FoldTiles, MapBlocks, MapFragment, Mma, Tile, Tiled
+from rise.ir.sizes import Axis
+from rise.ir.terms import Name
+
+MOST_TILES = 64
+"""With more tiles than this, a launch is evaluated on its whole range at once, which means the same."""
+
+
+class _Points:
+    """All points of the current ranges of some axes, as new batch axes."""
+
+    def __init__(self, axes: Sequence[Axis], scope: Scope) -> None:
+        spans = [scope.range(axis) for axis in axes]
+        self.outer, self.depth = scope.depth, scope.depth + len(axes)
+        self.shape, self.origin = tuple(map(len, spans)), tuple(span.start for span in spans)
+        self.indices = {axis: counting(scope.range(axis), position) for position, axis in enumerate(axes, scope.depth)}
+
+    def inside(self, scope: Scope, more: Iterable[tuple[Name, Value]] = ()) -> Scope:
+        return scope.bind([*self.indices.items(), *more], self.depth)
+
+    def read(self, array: Value, axes: Sequence[Axis]) -> Value:
+        return gathered(array, self.depth, [self.indices[axis] for axis in axes])
+
+    def collect(self, elements: Value) -> Value:
+        return closed(elements, self.outer, self.shape, self.origin)
+
+
+@meaning.register
+def _generate(term: Gen | Tile, scope: Scope) -> Value:
+    points = _Points(term.axes, scope)
+    return points.collect(points.inside(scope.enter(term)).run(term.body))
+
+
+@meaning.register
+def _read(term: Read, scope: Scope) -> Value:
+    return gathered(scope[term.array], scope.depth, values_of(term.indices, scope))
+
+
+@meaning.register
+def _reduce(term: Red, scope: Scope) -> Value:
+    points = _Points(term.axes, scope)
+    elements = closed(points.inside(scope.enter(term)).run(term.body), scope.depth, points.shape)
+    return reduced(scope[term.op], elements, scope[term.init], scope.depth, points.shape)
+
+
+@meaning.register
+def _bind(term: Bind, scope: Scope) -> Value:
+    return each(Leaf.built, scope[term.value])
+
+
+@meaning.register
+def _store(term: Store, scope: Scope) -> Any:
+    inside = scope.enter(term)
+    last_reader = {name: position for position, part in enumerate(term.children) for name in part.free}
+    for position, bind in enumerate(term.binds):
+        inside = inside.bind(zip(bind.variables, flatten(inside.run(bind)), strict=True))
+        inside.names = {name: value for name, value in inside.names.items() if last_reader.get(name, 0) > position}
+    return inside.run(term.body)
+
+
+@meaning.register
+def _checked(term: Checked, scope: Scope) -> Any:
+    if scope[term.fault].array.any():
+        raise RiseIndexError("an index is out of range, and the result depends on it")
+    return scope[term.result]
+
+
+@meaning.register
+def _pack(term: Pack, scope: Scope) -> Value:
+    return unflatten(term.whole, iter(values_of(term.leaves, scope)))
+
+
+def _cuts(term: Tiled | FoldTiles, scope: Scope) -> list[list[range]]:
+    """The tiles along each axis; the last may be short."""
+    spans = [scope.range(axis) for axis in term.axes]
+    sizes = term.sizes or [max(len(span), 1) for span in spans]
+    return [[span[start : start + n] for start in range(0, len(span), n)] for span, n in zip(spans, sizes, strict=True)]
+
+
+@meaning.register
+def _map_tiles(term: Tiled, scope: Scope) -> Any:
+    inside = scope.enter(term)
+    lengths = (len(scope.range(axis)) for axis in term.axes)
+    count = math.prod(-(-length // size) for length, size in zip(lengths, term.sizes or (), strict=False))
+    if not isinstance(term, MapBlocks) or not 1 < count <= MOST_TILES:
+        return inside.run(term.body)
+    cuts = _cuts(term, scope)
+
+    def joined(spans: tuple[range, ...]) -> Value:
+        if len(spans) < len(cuts):
+            return concatenated([joined((*spans, span)) for span in cuts[len(spans)]], scope.depth, len(spans))
+        block = inside.narrow(zip(term.axes, spans, strict=True))
+        points = _Points(term.axes, block)
+        return points.collect(points.read(block.run(term.body), term.axes))
+
+    return joined(())
+
+
+@meaning.register
+def _fold_tiles(term: FoldTiles, scope: Scope) -> Any:
+    inside, state = scope.enter(term), scope[term.init]
+    for spans in itertools.product(*_cuts(term, scope)):
+        step = inside.narrow(zip(term.axes, spans, strict=True)).bind([(term.state, state)])
+        state = each(Leaf.built, step.run(term.body))
+    return state
+
+
+@meaning.register
+def _multiply_accumulate(term: Mma, scope: Scope) -> Value:
+    results, points = _Points(term.axes, scope), _Points((*term.axes, *term.reduced), scope)
+    (total,) = flatten(results.read(scope[term.c], term.axes))
+    shape = points.shape[len(term.axes) :]
+    if 0 not in shape:
+        element = Scope(scope.scheduler, scope.sizes).run(term.primitive.element)
+        products = element(points.depth, *(points.read(scope[operand], operand.axes) for operand in (term.a, term.b)))
+        (terms,) = flatten(closed(products, results.depth, shape))
+        total = sums.reduce_leaf("add", terms, total, results.depth, len(shape))
+    return results.collect(total)
+
+
+@meaning.register
+def _map_fragment(term: MapFragment, scope: Scope) -> Value:
+    points = _Points(term.axes, scope)
+    element = points.read(scope[term.fragment], term.axes)
+    return points.collect(points.inside(scope.enter(term), [(term.element, element)]).run(term.body))
+
+
+@meaning.register
+def _as_matrix(term: AsMatrix, scope: Scope) -> Any:
+    return scope[term.fragment]
