@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+EXTRAS := dev$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
+INSTALLED := .venv/installed-$(EXTRAS)
+
+.PHONY: test lint demo bench fuzz
+
+test: lint
+	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+demo: $(INSTALLED)
+	$(BIN)/python examples/matmul.py
+
+# Needs a GPU. For example: make bench ARGS="--sweep --json sweep.json"
+bench: $(INSTALLED)
+	@nvidia-smi -L >/dev/null 2>&1 || { echo "The benchmarks need an NVIDIA GPU."; exit 1; }
+	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install --quiet torch
+	$(BIN)/python benchmarks/run.py $(ARGS)
+
+fuzz: $(INSTALLED)
+	$(BIN)/python tests/fuzz/run.py $(ARGS)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@

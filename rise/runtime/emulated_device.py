@@ -1,0 +1,50 @@
+"""The emulator as a device: its memory is NumPy's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rise.backend.plan import Plan
+from rise.ir.values import NDArray
+from rise.runtime.execute import Sizes
+from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, Leaf, Runner, View, padded
+
+
+class EmulatedDevice(Device):
+    name = "emulator"
+    target = "sm_90"
+    multiprocessors = None
+
+    def reserve(self, size: int) -> tuple[Any, int]:
+        owner = np.empty(size + ALLOCATION_ALIGNMENT, np.uint8)
+        return owner, padded(owner.ctypes.data)
+
+    def write(self, destination: View, source: NDArray) -> None:
+        _as_numpy(destination)[...] = source
+
+    def download(self, source: View) -> NDArray:
+        return _as_numpy(source).copy()
+
+    def copy(self, source: View, destination: View) -> None:
+        self.write(destination, _as_numpy(source))
+
+    def load(self, plan: Plan) -> Runner:
+        from rise.runtime import emulator
+
+        def run(inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
+            arrays = [_as_numpy(leaf) if isinstance(leaf, View) else leaf for leaf in inputs]
+            for output, result in zip(outputs, emulator.run(plan, arrays, sizes), strict=True):
+                self.write(output, result)
+
+        return run
+
+
+def _as_numpy(view: View) -> NDArray:
+    strides = [stride * view.scalar.bytes for stride in view.strides]
+    return np.ndarray(view.shape, view.scalar.dtype, view.owner, view.address - view.owner.ctypes.data, strides)
+
+
+EMULATOR = EmulatedDevice()

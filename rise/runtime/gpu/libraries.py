@@ -1,0 +1,37 @@
+"""PyCUDA, and cuda-bindings for what PyCUDA lacks: tensor maps, parameter offsets and other libraries' streams."""
+
+from __future__ import annotations
+
+from functools import cache
+from typing import Any
+
+from rise.ir.errors import DeviceError, ToolchainError
+
+_ADVICE = (
+    "run `pip install 'rise-cuda[cuda]'` with the CUDA toolkit's nvcc on PATH, "
+    "or set RISE_DEVICE=emulator to run without the GPU"
+)
+
+try:
+    import pycuda.driver as driver
+except ImportError as error:
+    raise ToolchainError(f"PyCUDA cannot be imported ({error}); {_ADVICE}") from error
+
+__all__ = ["bindings", "checked", "driver"]
+
+
+@cache
+def bindings() -> Any:
+    try:
+        from cuda.bindings import driver as module
+    except ImportError as error:
+        raise ToolchainError(f"cuda-bindings cannot be imported ({error}); {_ADVICE}") from error
+    return module
+
+
+def checked(function: Any, *args: Any) -> Any:
+    """Calls a function of cuda-bindings, and returns its first result."""
+    returned = function(*args)
+    if returned[0]:
+        raise DeviceError(f"{function.__name__} failed: {returned[0].name}")
+    return returned[1] if len(returned) > 1 else None

@@ -1,0 +1,207 @@
+"""The quick call: a plan's launches are recorded once for a signature, and their packed parameters kept by address.
+
+It serves plans that only launch kernels, on arguments that are scalars and either CUDA tensors or `DeviceArray`s.
+With tensors it works on PyTorch's current stream alone, and takes all its memory from PyTorch.
+"""
+
+from __future__ import annotations
+
+import operator
+import struct
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from rise.backend.plan import Buffer, Launch, Plan
+from rise.ir.types import SCALAR_TYPES, ScalarType, TupleType, Type, array_of, dense, element_of
+from rise.ir.values import leaves_of
+from rise.runtime import torch_tensors
+from rise.runtime.arrays import DeviceArray
+from rise.runtime.describe import Description, describe, signature
+from rise.runtime.execute import Argument, Sizes, concrete_all, execute, span
+from rise.runtime.gpu.card import Card
+from rise.runtime.gpu.libraries import driver
+from rise.runtime.gpu.loaded_plan import LoadedPlan, PendingLaunch
+from rise.runtime.views import Leaf, Runner, Shape, View, c_strides, intersect, padded, reach
+
+if TYPE_CHECKING:
+    from rise.runtime.executable import Call
+
+_MOST_LAUNCHES = 256
+_MOST_REMEMBERED = 256
+_STRUCT_CODES = {(float, "f64"): "d", (float, "f32"): "f", (int, "i64"): "q", (int, "i32"): "i", (bool, "bool"): "?"}
+
+
+def replayer(loaded: Runner, args: tuple[Any, ...], leaves: Sequence[Leaf], sizes: Sizes, general: Call) -> Call:
+    """A call for arguments like these, which lie as the plan needs. It leaves to `general` what it cannot do."""
+    assert isinstance(loaded, LoadedPlan)
+    if not _is_flat(loaded.plan):
+        return general
+    arrays = [arg for arg, leaf in zip(args, leaves, strict=True) if isinstance(leaf, View) or not np.isscalar(arg)]
+    library = _device_arrays(loaded.card) if isinstance(arrays[0], DeviceArray) else _tensors(loaded.card, arrays[0])
+    if library is None or not all(map(library.owns, arrays)):
+        return general
+    try:
+        recording = _Recording(loaded, leaves, sizes)
+    except _NotOnlyLaunches:
+        return general
+    readers = [
+        library.address_of if isinstance(leaf, View) else _packer(type(arg), buffer.scalar)
+        for arg, leaf, buffer in zip(args, leaves, loaded.plan.inputs, strict=True)
+    ]
+    return _replay(recording, library, readers, general)
+
+
+@dataclass(frozen=True)
+class _Library:
+    owns: Callable[[Any], bool]
+    address_of: Callable[[Any], int]
+    allocator: Callable[[ScalarType, Shape], Callable[[], Any]]
+    stream: Callable[[], int]
+    mark_written: Callable[[Any], Any]
+
+
+def _tensors(card: Card, example: Any) -> _Library | None:
+    def owns(value: Any) -> bool:
+        return torch_tensors.is_tensor_class(type(value)) and value.get_device() == card.ordinal and not value.is_neg()
+
+    if not owns(example):
+        return None
+    allocator, stream = partial(torch_tensors.allocator, card.ordinal), torch_tensors.stream_reader(card.ordinal)
+    return _Library(owns, torch_tensors.address_reader(), allocator, stream, torch_tensors.mark_written)
+
+
+def _device_arrays(card: Card) -> _Library:
+    def allocator(scalar: ScalarType, shape: Shape) -> Callable[[], DeviceArray]:
+        strides, take = c_strides(shape), card.take
+        size, key = len(reach(scalar, shape, strides)), DeviceArray.of(View(card, None, 0, scalar, shape, strides)).key
+
+        def allocate() -> DeviceArray:
+            block = take(size)
+            return DeviceArray(scalar, shape, (View(card, block, int(block), scalar, shape, strides),), key)
+
+        return allocate
+
+    def owns(value: Any) -> bool:
+        return isinstance(value, DeviceArray) and value.views[0].device is card
+
+    return _Library(owns, lambda array: array.views[0].address, allocator, lambda: 0, lambda _: None)
+
+
+class _NotOnlyLaunches(Exception):
+    pass
+
+
+class _Recording:
+    """A backend that notes what one call would do. All scratch buffers lie in one block."""
+
+    def __init__(self, loaded: LoadedPlan, leaves: Sequence[Leaf], sizes: Sizes) -> None:
+        self.loaded = loaded
+        self.outputs = [(buffer.scalar, concrete_all(buffer.shape, sizes)) for buffer in loaded.plan.outputs]
+        self.scratch_bytes = 0
+        self._inputs = len(leaves)
+        self._reaches = [reach(v.scalar, v.shape, v.strides) if isinstance(v, View) else None for v in leaves]
+        self._reaches += [reach(scalar, shape, c_strides(shape)) for scalar, shape in self.outputs]
+        self._scratch_offsets: list[int] = []
+        self._launches: list[PendingLaunch] = []
+        execute(loaded.plan, self, range(len(self._reaches)), sizes)
+
+    def allocate(self, buffer: Buffer, shape: Shape, strides: Shape) -> int:
+        self._scratch_offsets.append(self.scratch_bytes)
+        self.scratch_bytes += padded(max(span(shape, strides), 1) * buffer.scalar.bytes)
+        return len(self._reaches) + len(self._scratch_offsets) - 1
+
+    def launch(self, launch: Launch, blocks: int, arguments: Sequence[Argument[int]]) -> None:
+        if len(self._launches) == _MOST_LAUNCHES:
+            raise _NotOnlyLaunches
+        with self.loaded.card:
+            self._launches.append(PendingLaunch(self.loaded.module, launch, blocks, arguments))
+
+    def transfer(self, *_: Any) -> NoReturn:
+        raise _NotOnlyLaunches
+
+    clear = read = transfer
+
+    def ready(self, stream: int, *values: Any) -> list[Callable[[], Any]]:
+        """The launches for these inputs, outputs and block of scratch."""
+        slots = [*values[: len(self._reaches)], *(values[-1] + offset for offset in self._scratch_offsets)]
+        return [launch.ready(slots, stream) for launch in self._launches]
+
+    def overlaps(self, _stream: int, *values: Any) -> bool:
+        """Whether an output shares memory with an input or with another output."""
+        used = [
+            range(at + r.start, at + r.stop) if r else range(0) for at, r in zip(values, self._reaches, strict=False)
+        ]
+        return any(intersect(used[i], other) for i in range(self._inputs, len(used)) for other in used[:i])
+
+
+def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable[[Any], Any]], general: Call) -> Call:
+    card, count = recording.loaded.card, len(recording.outputs)
+    single = not isinstance(element_of(recording.loaded.plan.result_type), TupleType)
+    output_makers = [library.allocator(scalar, shape) for scalar, shape in recording.outputs]
+    scratch_makers = [library.allocator(SCALAR_TYPES["u8"], (recording.scratch_bytes,))] * bool(recording.scratch_bytes)
+    makers = output_makers + scratch_makers
+    wanted = [Description(type_, False, (dense(type_),)) for type_ in (array_of(s, t) for t, s in recording.outputs)]
+    push, pop, apply = card.context.push, card.context.pop, operator.call
+    stream, address_of, mark_written = library.stream, library.address_of, library.mark_written
+    fitting: set[Hashable] = set()
+    remembered: dict[tuple[Any, ...], list[Callable[[], Any]]] = {}
+
+    def fits(targets: Any) -> bool:
+        if type(targets) is not tuple:
+            return False
+        key = signature(targets)
+        if key not in fitting:
+            if not all(map(library.owns, targets)) or [*map(describe, targets)] != wanted:
+                return False
+            fitting.add(key)
+        return True
+
+    def call(args: tuple[Any, ...], out: Any = None) -> Any:
+        if out is not None and not fits(targets := (out,) if single else out):
+            return general(args, out)
+        push()
+        try:
+            arrays = [*map(apply, makers)] if out is None else [*targets, *map(apply, scratch_makers)]
+            key = (stream(), *map(apply, readers, args), *map(address_of, arrays))
+            launches = remembered.get(key)
+            if launches is None and (out is None or not recording.overlaps(*key)):
+                if len(remembered) >= _MOST_REMEMBERED:
+                    remembered.clear()
+                launches = remembered[key] = recording.ready(*key)
+            for launch in launches or ():
+                launch()
+        except (struct.error, OverflowError):  # a number out of range
+            launches = None
+        except driver.Error as error:
+            raise card.failure(error) from None
+        finally:
+            pop()
+        if launches is None:
+            return general(args, out)
+        if out is None:
+            return arrays[0] if single else tuple(arrays[:count])
+        for target in targets:
+            mark_written(target)
+        return out
+
+    return call
+
+
+def _packer(cls: type, scalar: ScalarType) -> Callable[[Any], bytes]:
+    """From a number of this class to the bytes of its parameter."""
+    if issubclass(cls, np.generic):
+        return cls.tobytes
+    if code := _STRUCT_CODES.get((cls, scalar.name)):
+        return struct.Struct(f"={code}").pack
+    return lambda number: leaves_of(number, scalar)[0].tobytes()
+
+
+def _is_flat(plan: Plan) -> bool:
+    """Whether each argument is one leaf, and the result one leaf or a tuple of them."""
+    result = element_of(plan.result_type)
+    results: Sequence[Type] = result.items if isinstance(result, TupleType) and result.names is None else [result]
+    return all(isinstance(element_of(type_), ScalarType) for type_ in (*plan.argument_types, *results))

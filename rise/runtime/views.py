@@ -1,0 +1,147 @@
+"""Strided arrays of scalars in a device's memory, and what every device can do with them."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from rise.backend.plan import Plan
+from rise.ir.types import ScalarType
+from rise.ir.values import NDArray
+from rise.runtime.execute import Sizes
+
+Shape: TypeAlias = tuple[int, ...]
+
+ALLOCATION_ALIGNMENT = 256
+
+
+@dataclass(slots=True, eq=False)
+class View:
+    """`address` is that of the element at index 0, and `owner` keeps the memory alive. Strides are `canonical`."""
+
+    device: Device
+    owner: Any
+    address: int
+    scalar: ScalarType
+    shape: Shape
+    strides: Shape
+
+    @property
+    def alignment(self) -> int:
+        return 16 if 0 in self.shape else math.gcd(self.address, 16)
+
+    @property
+    def addresses(self) -> range:
+        """From the first byte that the elements touch to the last."""
+        offsets = reach(self.scalar, self.shape, self.strides)
+        return range(self.address + offsets.start, self.address + offsets.stop)
+
+    def rearranged(self, offset: int, shape: Shape, strides: Shape) -> View:
+        """Another view of the same memory, starting `offset` elements further on."""
+        address = self.address if 0 in shape else self.address + offset * self.scalar.bytes
+        return View(self.device, self.owner, address, self.scalar, shape, canonical(shape, strides))
+
+
+Leaf: TypeAlias = View | NDArray
+"""An array of scalars, on a device or on the host."""
+
+Runner: TypeAlias = Callable[[Sequence[Leaf], Sequence[View], Sizes], None]
+"""Runs a plan on inputs and outputs that lie as its buffers say. Inputs passed by value are on the host."""
+
+
+class Device(ABC):
+    """Work on a device takes effect in the order in which it is asked for."""
+
+    name: str
+    target: str
+    multiprocessors: int | None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @abstractmethod
+    def reserve(self, size: int) -> tuple[Any, int]:
+        """An owner of `size` bytes, and their address: a multiple of `ALLOCATION_ALIGNMENT`."""
+
+    @abstractmethod
+    def write(self, destination: View, source: NDArray) -> None:
+        """Fills a view that is dense in some order of its axes."""
+
+    @abstractmethod
+    def download(self, source: View) -> NDArray:
+        """A copy on the host, in C order."""
+
+    @abstractmethod
+    def copy(self, source: View, destination: View) -> None:
+        """Copies between views of one shape that do not overlap."""
+
+    @abstractmethod
+    def load(self, plan: Plan) -> Runner: ...
+
+    def allocate(self, scalar: ScalarType, shape: Shape, strides: Shape | None = None) -> View:
+        strides = c_strides(shape) if strides is None else canonical(shape, strides)
+        offsets = reach(scalar, shape, strides)
+        before = padded(-offsets.start)
+        owner, address = self.reserve(before + offsets.stop)
+        return View(self, owner, address + before, scalar, shape, strides)
+
+    def upload(self, source: NDArray, scalar: ScalarType) -> View:
+        view = self.allocate(scalar, source.shape, uploaded_strides(source))
+        self.write(view, source)
+        return view
+
+
+def padded(size: int) -> int:
+    return -(-size // ALLOCATION_ALIGNMENT) * ALLOCATION_ALIGNMENT
+
+
+def c_strides(shape: Shape) -> Shape:
+    return tuple([math.prod(shape[axis + 1 :]) for axis in range(len(shape))])
+
+
+def canonical(shape: Shape, strides: Sequence[int]) -> Shape:
+    """Strides that address nothing are those of C order, so that equal layouts compare equal."""
+    if 0 in shape:
+        return c_strides(shape)
+    if 1 not in shape:
+        return tuple(strides)
+    return tuple([c if n == 1 else own for n, own, c in zip(shape, strides, c_strides(shape), strict=True)])
+
+
+def uploaded_strides(array: NDArray) -> Shape:
+    """How a host array lies once uploaded: as it does now if some order of its axes is dense, else in C order."""
+    step = array.itemsize
+    for stride, extent in _long_axes(array.shape, array.strides):
+        if stride != step:
+            return c_strides(array.shape)
+        step *= extent
+    return canonical(array.shape, [stride // array.itemsize for stride in array.strides])
+
+
+def reach(scalar: ScalarType, shape: Shape, strides: Shape) -> range:
+    """The bytes that an array touches, counted from the element at index 0."""
+    if 0 in shape:
+        return range(0)
+    ends = [(extent - 1) * stride * scalar.bytes for extent, stride in zip(shape, strides, strict=True)]
+    return range(sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + scalar.bytes)
+
+
+def intersect(first: range, second: range) -> bool:
+    return max(first.start, second.start) < min(first.stop, second.stop)
+
+
+def may_repeat_elements(shape: Shape, strides: Sequence[int]) -> bool:
+    """Whether two indices might share an address, as they do in a broadcast or a sliding window."""
+    covered = 0
+    for stride, extent in _long_axes(shape, [abs(stride) for stride in strides]):
+        if stride <= covered:
+            return 0 not in shape
+        covered += (extent - 1) * stride
+    return False
+
+
+def _long_axes(shape: Shape, strides: Sequence[int]) -> list[tuple[int, int]]:
+    return sorted((stride, extent) for stride, extent in zip(strides, shape, strict=True) if extent > 1)

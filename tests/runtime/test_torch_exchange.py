@@ -1,0 +1,101 @@
+"""PyTorch's tensors: CUDA ones on a GPU, and CPU ones everywhere."""
+
+import handwritten_plans as plans
+import pytest
+
+from rise.ir.errors import RiseError
+from rise.ir.types import Memory
+from rise.runtime.arrays import to_device
+from rise.runtime.describe import describe, signature
+from rise.runtime.device import device_kind
+from rise.runtime.executable import Executable
+
+torch = pytest.importorskip("torch")
+needs_gpu = pytest.mark.skipif(device_kind() != "cuda" or not torch.cuda.is_available(), reason="needs a GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
+def where(request):
+    return request.param
+
+
+@pytest.fixture(params=["general", "bound"])
+def prepare(request):
+    return lambda plan, *args: Executable(plan).bound(args) if request.param == "bound" else Executable(plan)
+
+
+def test_tensors_in_tensors_out(prepare, where):
+    whole = torch.randn(40, 40, device=where).bfloat16()
+    for x in (whole[:12, :7].contiguous(), whole.T[1:13, :14:2], whole[0, :7].expand(12, 7)):
+        result = prepare(plans.transpose_bf16(12, 7), x)((x,), None)
+        assert (result.dtype, result.device) == (x.dtype, x.device) and torch.equal(result, x.T)
+
+
+def test_out(prepare, where):
+    x = torch.randn(40, 40, device=where)
+    expected, call = x.T.clone(), prepare(plans.transpose(40, 40), x)
+    for out in (torch.empty_like(x), torch.empty_like(x).T, x):
+        version = out._version
+        assert call((x,), out) is out and torch.equal(out, expected) and out._version > version
+
+
+def test_empty_and_lazily_negated_tensors(prepare, where):
+    for x in (torch.empty(0, device=where), torch.randn(1, dtype=torch.cfloat, device=where).conj().imag):
+        assert torch.equal(prepare(plans.axpy(), 1, x, x)((1, x, x), None), 2 * x)
+
+
+def test_gradients_are_never_dropped_silently(prepare, where):
+    x = torch.nn.Parameter(torch.ones(8, device=where))
+    with torch.no_grad():
+        call, key = prepare(plans.axpy(), 1, x, x), signature((x,))
+        assert call((1, x, x), None).tolist() == [2] * 8
+    assert signature((x,)) != key
+    with pytest.raises(RiseError, match="requires gradients"):
+        describe(x)
+    with pytest.raises(RiseError, match="requires gradients"):
+        call((1, x.detach(), x.detach()), x)
+
+
+def test_refused_tensors():
+    for x in (torch.zeros(2, dtype=torch.cfloat), torch.eye(2).to_sparse(), torch.zeros(2, device="meta")):
+        with pytest.raises(RiseError):
+            signature((x,)), describe(x)
+
+
+@needs_gpu
+def test_cuda_tensors_are_not_copied():
+    x = torch.zeros(8, 8, dtype=torch.bfloat16, device="cuda")
+    assert describe(x[:, 1::2]).memories == (Memory("global", (8, 2), 2),)
+    assert to_device(x).views[0].address == x.data_ptr()
+    ours = to_device([1.0, 2.0, 3.0])
+    torch.as_tensor(ours[1:], device="cuda").zero_()
+    assert ours.numpy().tolist() == [1, 0, 0]
+
+
+@needs_gpu
+@pytest.mark.parametrize("mixed", [False, True])
+def test_side_streams(prepare, mixed):
+    x, y = torch.zeros(1 << 20, device="cuda"), torch.ones(1 << 20, device="cuda")
+    args = (x, to_device(y) if mixed else y)
+    call = prepare(plans.sum_and_difference(), *args)
+    call(args, None)
+    torch.cuda.synchronize()
+    for value in (2, 3):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            torch.cuda._sleep(20_000_000)
+            x.fill_(value)
+            total, _ = call(args, None)
+            x.zero_()
+            assert total.min().item() == total.max().item() == value + 1
+        torch.cuda.synchronize()
+
+
+@needs_gpu
+def test_a_bound_call_can_be_captured_in_a_graph():
+    x, y = torch.zeros(99, device="cuda"), torch.ones(99, device="cuda")
+    call, graph = Executable(plans.sum_and_difference()).bound((x, y)), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        total, _ = call((x, y), None)
+    x.fill_(4)
+    graph.replay()
+    assert total.tolist() == [5] * 99
