@@ -53,6 +53,8 @@ class TensorMap:
     strides: tuple[Size, ...]
     box: tuple[int, ...]
     swizzle: int
+    offset: Size = 0
+    """Bytes from the buffer's address to the map's first element."""
 
 
 Parameter: TypeAlias = Pointer | Integer | TensorMap

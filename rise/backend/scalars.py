@@ -147,7 +147,7 @@ def cast(text: str, source: ScalarType, target: ScalarType) -> str:
 
 
 def literal(constant: Const) -> str:
-    """A constant expression with exactly the constant's bits."""
+    """A constant expression with exactly the constant's bits, except that nvcc makes a signalling NaN quiet."""
     scalar, value = constant.scalar, constant.value
     if scalar is BOOL:
         return "true" if value else "false"

@@ -12,7 +12,8 @@ from rise.ir.sizes import Axis
 from rise.ir.terms import Lambda, Name, Term, Var, applied, expect
 from rise.ir.types import BOOL, I64, ArrayType, TupleType, Type, array_of, element_of, leaf_types, scalar_of, shape_of
 
-LEVELS = ("grid", "block", "warpgroup", "warp", "thread")
+# A `program` may take several launches that each do part of a reduction; a `grid` is one launch.
+LEVELS = ("program", "grid", "block", "warpgroup", "warp", "thread")
 THREADS = {"warpgroup": 128, "warp": 32, "thread": 1}
 
 

@@ -44,6 +44,10 @@ class _Interning(type):
 class Interned(metaclass=_Interning):
     """The base of frozen dataclasses (with `eq=False`) whose equal instances are identical."""
 
+    @classmethod
+    def field_names(cls) -> list[str]:
+        return [name for name, _ in _parameters(cls)]
+
     def fields(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name, _ in _parameters(type(self))}
 

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 from rise.ir.interning import Interned
 
 LARGEST_SIZE = 1 << 40
+TYPICAL_SIZE = 1 << 13
 
 Size: TypeAlias = "int | Expr"
 Monomial: TypeAlias = "tuple[Expr, ...]"
@@ -155,6 +156,13 @@ def variables(size: Size) -> frozenset[Symbol | Axis]:
 def bounds(size: Size) -> tuple[int, int]:
     """The least and greatest value that `size` can take, or a wider pair."""
     return (size, size) if isinstance(size, int) else size.interval
+
+
+def typical(size: Size) -> int:
+    """A value to plan for: `size` itself, with each symbol taken as moderately large."""
+    value = substitute(size, {v: TYPICAL_SIZE if isinstance(v, Symbol) else 0 for v in variables(size)})
+    assert isinstance(value, int)
+    return value
 
 
 def total(sizes: Iterable[Size]) -> Size:

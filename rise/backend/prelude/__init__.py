@@ -1,7 +1,7 @@
 """The C++ definitions that emitted kernels rely on.
 
 In the `.cuh` files beside this one, blank lines separate definitions, and each may use only those before it.
-The emulator has its own copy of the types and a host body for everything in the `ptx_` files.
+The emulator includes `types.cuh` itself, and has a host body for everything in the `ptx_` files.
 """
 
 from __future__ import annotations
@@ -12,14 +12,14 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 _DEVICE_FILES = ("types", "ptx_scalars", "ptx_memory", "ptx_synchronisation")
-_PORTABLE_FILES = ("arithmetic", "cooperation")
+_PORTABLE_FILES = ("arithmetic", "cooperation", "runs")
 _END = "// End of the prelude.\n"
 
 _WORD = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\b([A-Za-z_]\w*)', re.DOTALL)
 _DEFINED_NAME = re.compile(
     r"""(?:^|;\ (?=typedef))(?:template\ <[^>]*>\ )?
         (?: \#define\ (\w+) | typedef\ [\w ]+\ (\w+)(?=;) | struct\ (?:alignas\(.*?\)\ )?(\w+)
-          | DEVICE\ [^(]*?(\w+)\( | HALF_OPERATION\((\w+) )""",
+          | (?:DEVICE|(?:inline\ )?__device__)\ [^(]*?(\w+)\( | HALF_OPERATION\((\w+) )""",
     re.MULTILINE | re.VERBOSE,
 )
 

@@ -1,0 +1,81 @@
+"""Translates copies by primitives from global to shared memory."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+
+from rise.backend.check import shared_part, sharers
+from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.shared_tiles import CHUNK
+from rise.backend.sinks import SharedSink, Sink, exists
+from rise.backend.units import each_unit_tile
+from rise.hardware.declarations import BoxCopy, ChunkCopy
+from rise.ir import sizes
+from rise.ir.accesses import box_of
+from rise.ir.lowered import Copy, MapAt
+from rise.ir.sizes import Axis, Size
+
+
+def copy_chunks(kernel: Kernel, term: Copy, scope: Scope, sink: Sink) -> None:
+    """The block's threads take the tile's 16-byte chunks in turn."""
+    box, code = box_of(term.body, term.axes), kernel.code
+    assert box is not None and isinstance(term.via, ChunkCopy) and isinstance(sink, SharedSink)
+    tile, last = sink.tile, term.axes[-1]
+    width = tile.layout.scalar.bytes
+    chunks = MapAt(term.axes, term, (*[1] * (len(term.axes) - 1), CHUNK // width))
+    with each_unit_tile(kernel, chunks, scope) as chunk:
+        point, source = chunk.starts, kernel.array(box.array)
+        offset = box.offset + point[last] + sizes.total(point[a] * s for a, s in zip(term.axes, box.strides, strict=False))
+        whole = sizes.divisor_of(last.extent) * width % CHUNK == 0
+        valid = code.text(CHUNK if whole else sizes.minimum((last.extent - point[last]) * width, CHUNK))
+        pointer = f"&{source}[{code.text(offset)}]"
+        if conditions := exists(kernel, term.axes, point):
+            inside = code.names.fresh("inside")
+            code.line(f"const bool {inside} = {' && '.join(conditions)};")
+            pointer, valid = f"{inside} ? {pointer} : {source}", f"{inside} ? {valid} : 0"
+        code.line(term.via.cuda.format(shared=tile.address(code, tile.place(point)), source=pointer, bytes=valid))
+
+
+def coordinates(kernel: Kernel, axes: Sequence[Axis], order: Sequence[int], point: Mapping[Axis, Size]) -> str:
+    return ", ".join(kernel.code.text(point[axes[position]]) for position in order)
+
+
+def arriving_bytes(tile: SharedTile) -> int:
+    layout = tile.layout
+    return layout.panels * math.prod(layout.shape[:-1]) * layout.pitch
+
+
+def copy_boxes(kernel: Kernel, term: Copy, scope: Scope, tile: SharedTile, barrier: str) -> None:
+    """One thread loads each panel. Blocks of a cluster that want the same tile each load some rows for all."""
+    box, code, part = box_of(term.body, term.axes), kernel.code, shared_part(term, scope.frame)
+    assert box is not None and isinstance(term.via, BoxCopy)
+    tensor_map, order = kernel.tensor_map(box, term.axes, part)
+    sharing = sharers(term, scope.frame)
+    turn: Size = 0
+    for axis, count in sharing:
+        turn = turn * count + scope.ranks[axis]
+    rows = [turn * own * (own != whole) for own, whole in zip(part.shape[:-1], tile.layout.shape, strict=False)]
+    with code.loop("panel", part.panels, unroll=0) as panel:
+        place = (*rows, panel * part.panel_width)
+        fields = {
+            "shared": f"smem_address + {code.text(tile.base + tile.layout.unswizzled(place))}",
+            "map": tensor_map,
+            "barrier": barrier,
+            "coordinates": coordinates(kernel, term.axes, order, scope.point(term.axes, place)),
+        }
+        if sharing:
+            code.line(term.via.multicast.format(blocks=_block_mask(kernel, scope, dict(sharing)), **fields))
+        else:
+            code.line(term.via.load.format(**fields))
+
+
+def _block_mask(kernel: Kernel, scope: Scope, sharing: Mapping[Axis, int]) -> str:
+    """The ranks that differ from this block's only along the `sharing` axes, as bits."""
+    counts = dict(scope.frame.cluster)
+    strides = {axis: math.prod(list(counts.values())[n + 1 :]) for n, axis in enumerate(counts)}
+    places = itertools.product(*(range(0, count * strides[axis], strides[axis]) for axis, count in sharing.items()))
+    mask = sum(1 << sum(place) for place in places)
+    shift = sizes.total(scope.ranks[axis] * strides[axis] for axis in counts if axis not in sharing)
+    return f"{mask} << {kernel.code.atom(shift)}" if shift != 0 else str(mask)

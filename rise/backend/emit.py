@@ -1,0 +1,143 @@
+"""From a lowered program to its CUDA text and launch plan."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+
+from rise.backend import prelude, scalars
+from rise.backend.check import Frame, check
+from rise.backend.kernel import Kernel, Module
+from rise.backend.launches import launch
+from rise.backend.plan import Buffer, Plan, Repeat, Step, Transfer
+from rise.backend.sinks import AtomicSink, GlobalSink, Sink
+from rise.hardware.targets import Target
+from rise.ir import sizes
+from rise.ir.errors import ScheduleError
+from rise.ir.indexed import Bind, Checked, Combine, Loop, Pack, Store
+from rise.ir.lowered import MapBlocks
+from rise.ir.sizes import Symbol
+from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const
+from rise.ir.types import Type, leaf_types, scalar_of, shape_of
+
+
+def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Condition] = ()) -> Plan:
+    """`program` is a `Store` whose every stage is lowered. `comment` heads the source."""
+    store = program.body
+    if not isinstance(store, Store):
+        raise ScheduleError("a lowered program is a store of stages")
+    unpacked = {bind.value: bind.variables for bind in store.binds if isinstance(bind.value, Var)}
+    inputs = [variable for param in program.params for variable in unpacked.get(param, (param,))]
+    result, fault = (store.body.result, store.body.fault) if isinstance(store.body, Checked) else (store.body, None)
+    outputs = result.leaves if isinstance(result, Pack) else (result,)
+    emitter = _Emitter(target, [param.type for param in program.params])
+    given = [emitter.declare(variable) for variable in (*inputs, *outputs)]
+    steps = tuple(emitter.stages(bind for bind in store.binds if not isinstance(bind.value, Var)))
+    module = emitter.module
+    tables = "".join(_table(table, name) for table, name in module.tables.items())
+    wrappers = "".join(device for device, _ in module.wrappers.values())
+    text = "\n".join(filter(None, [tables, wrappers and f"#ifndef RISE_EMULATOR\n{wrappers}#endif\n", *emitter.kernels]))
+    return Plan(
+        source=f"{_comment(comment)}\n{prelude.definitions(text)}\n{text}",
+        arch=target.arch,
+        argument_types=tuple(param.type for param in program.params),
+        inputs=tuple(given[: len(inputs)]),
+        result_type=store.type,
+        outputs=tuple(given[len(inputs) :]),
+        scratch=tuple(emitter.buffers[len(given) :]),
+        steps=steps,
+        conditions=tuple(conditions),
+        fault=fault and module.buffers[fault],
+        emulated="".join(host for _, host in module.wrappers.values()),
+    )
+
+
+def _comment(text: str) -> str:
+    # Only printable ASCII, and no backslash, which would join the next line to the comment.
+    lines = (line.encode("ascii", "replace").decode() for line in text.splitlines())
+    return "".join(f"// {''.join(c if c.isprintable() and c != chr(92) else '?' for c in x)}".rstrip() + "\n" for x in lines)
+
+
+def _table(table: Table, name: str) -> str:
+    values = ", ".join(scalars.literal(const(value, table.scalar)) for value in table.value.flat)
+    lines = textwrap.fill(values, 116, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
+    return f"static __device__ const {table.scalar} {name}[{max(table.value.size, 1)}] = {{\n{lines}\n}};\n"
+
+
+class _Emitter:
+    def __init__(self, target: Target, argument_types: Sequence[Type]) -> None:
+        self.target, self.module = target, Module()
+        self.kernels: list[str] = []
+        self.buffers: list[Buffer] = []
+        lengths = (size for type_ in argument_types for leaf in leaf_types(type_) for size in shape_of(leaf))
+        for symbol in dict.fromkeys(symbol for size in lengths for symbol in sorted(sizes.variables(size), key=str)):
+            assert isinstance(symbol, Symbol)
+            self.module.symbols[symbol] = self.module.names.after(symbol.name)
+
+    def declare(self, variable: Term) -> Buffer:
+        assert isinstance(variable, Var)
+        name = self.module.buffers[variable] = self.module.names.after(variable.name)
+        scalar, shape, memory = scalar_of(variable.type), shape_of(variable.type), variable.memory
+        buffer = Buffer(name, scalar, shape, memory.strides, memory.alignment) if memory else None
+        self.buffers.append(buffer or Buffer(name, scalar, (), (), by_value=True))
+        return self.buffers[-1]
+
+    def stages(self, binds: Iterable[Bind]) -> Iterator[Step]:
+        for bind in binds:
+            if isinstance(bind.value, Loop):
+                yield from self._repeat(bind.variables, bind.value)
+                continue
+            for variable in bind.variables:
+                if variable not in self.module.buffers:
+                    self.declare(variable)
+            frame = Frame(self.target, sink=bind.variables)
+            check(bind.value, frame)
+            yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables))
+
+    def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink]) -> Iterator[Step]:
+        match term:
+            case Store(binds, body):
+                # These variables end with the store, so another may use their names.
+                for bind in binds:
+                    for variable in bind.variables:
+                        self.declare(variable)
+                yield from self.stages(binds)
+                yield from self._write(body, frame, sink)
+            case Combine(operator, base, updates):
+                yield from self._write(base, frame, sink)
+                atomic = partial(AtomicSink, variable=frame.sink[0], operator=operator)
+                yield from self._write(updates, frame, atomic)
+            case MapBlocks():
+                name = self.module.names.fresh(f"compute_{self.module.buffers[frame.sink[0]].rstrip('_')}")
+                text, step = launch(self.module, name, term, frame, sink)
+                self.kernels.append(text)
+                yield step
+
+    def _repeat(self, results: Sequence[Var], loop: Loop) -> Iterator[Step]:
+        """The states take turns in two sets of buffers."""
+        names, step, test = self.module.buffers, loop.step, loop.until
+        assert isinstance(loop.init, Tuple) and isinstance(step, Store) and isinstance(step.body, Tuple)
+        states = [self.declare(state).name for state in loop.states]
+        yield from (Transfer(names[first], state) for first, state in zip(loop.init.items, states, strict=True))
+        self.module.symbols[loop.axis] = self.module.names.fresh("round")
+        test_steps = tuple(self.stages(test.binds)) if isinstance(test, Store) else ()
+        until = names[test.body] if isinstance(test, Store) else None
+        body, following = list(self.stages(step.binds)), []
+        made = set(step.bound)
+        for item, state in zip(step.body.items, loop.states, strict=True):
+            following.append(names[item])
+            if item not in made:
+                # A buffer that is not this state's alone cannot be traded away.
+                following[-1] = self.declare(state.replace(name=f"{state.name} next")).name
+                body.append(Transfer(names[item], following[-1]))
+            made.discard(item)  # type: ignore[arg-type]
+        for result, state, next_state in zip(results, states, following, strict=True):
+            if loop.history:
+                count = sizes.product(shape_of(result.type)[1:])
+                body.append(Transfer(next_state, self.declare(result).name, loop.axis * count))
+            else:
+                names[result] = state
+        times = loop.axis.extent if loop.times is None else names[loop.times]
+        yield Repeat(loop.axis, times, test_steps, until, tuple(body), tuple(zip(states, following, strict=True)))
+        del self.module.symbols[loop.axis]

@@ -1,0 +1,226 @@
+"""Translates the terms that one thread computes: arithmetic, reads, and the loops inside an element."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+
+from rise.backend import scalars
+from rise.backend.kernel import Kernel, Scope
+from rise.ir import sizes
+from rise.ir.accesses import memory_of, space_of
+from rise.ir.build import commutative_name, in_range, size_of
+from rise.ir.errors import ScheduleError
+from rise.ir.indexed import Loop, Read, Red
+from rise.ir.sizes import Axis, Size
+from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
+from rise.ir.traverse import needs, postorder
+from rise.ir.types import ScalarType, leaf_types, scalar_of, shape_of
+
+# A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
+SUM_BLOCK = 4096
+UNROLLED = 32
+WARP = 32
+
+
+class Expressions:
+    """The values of terms at one point, as C expressions: one for a scalar, and one for each scalar of a tuple.
+
+    A coordinate of `point` that may lie past its axis's extent is `loose`. Tiles and fragments have room for it;
+    anything else sees the last coordinate that exists.
+    """
+
+    def __init__(
+        self, kernel: Kernel, scope: Scope, point: Mapping[Axis, Size], loose: bool = False, slot: Size = 0
+    ) -> None:
+        self.kernel, self.code, self.scope, self.slot = kernel, kernel.code, scope, slot
+        self.point = dict(point)
+        self.existing = {a: sizes.minimum(at, a.extent - 1) if loose else at for a, at in point.items()}
+        self.known: dict[Term, list[str]] = {}
+        self.lane: Size | None = None
+        """If set, the lanes of a warp share out each reduction."""
+
+    def inner(self, point: Mapping[Axis, Size], values: Mapping[Var, list[str]] | None = None) -> Expressions:
+        """For a nested C block, in which these names are bound."""
+        bound = {*point, *(values or ())}
+        nested = Expressions(self.kernel, self.scope, {}, slot=self.slot)
+        nested.point, nested.existing = {**self.point, **point}, {**self.existing, **point}
+        nested.known = {term: value for term, value in self.known.items() if bound.isdisjoint(term.free)}
+        nested.known.update((values or {}).items())
+        return nested
+
+    def values(self, root: Term) -> list[str]:
+        for term in postorder(root, children=self._operands):
+            if term not in self.known and not isinstance(term, Lambda) and not shape_of(term.type):
+                self.known[term] = self._translate(term)
+        return self.known[root]
+
+    def value(self, term: Term) -> str:
+        return self.values(term)[0]
+
+    def index(self, size: Size) -> Size:
+        return sizes.substitute(size, self.existing)
+
+    def named(self, scalar: ScalarType, text: str, stem: str = "v") -> str:
+        name = self.code.names.fresh(stem)
+        self.code.line(f"const {scalar} {name} = {text};")
+        return name
+
+    def _operands(self, term: Term) -> Iterable[Term]:
+        if term in self.known:
+            return ()
+        return [index for index in term.indices if size_of(index) is None] if isinstance(term, Read) else needs(term)
+
+    def _translate(self, term: Term) -> list[str]:
+        match term:
+            case Const():
+                return [scalars.literal(term)]
+            case Idx(size):
+                return [f"i64({self.code.text(self.index(size))})"]
+            case Var():
+                return [self.kernel.array(term)]
+            case Op(name, args):
+                types = [scalar_of(arg.type) for arg in args]
+                return [self.named(scalar_of(term.type), scalars.operation(name, types, [self.value(a) for a in args]))]
+            case Cast(value, to):
+                return [self.named(to, scalars.cast(self.value(value), scalar_of(value.type), to))]
+            case Tuple(items):
+                return [text for item in items for text in self.values(item)]
+            case Get(value, position):
+                start = sum(len(leaf_types(item)) for item in value.type.items[:position])  # type: ignore[union-attr]
+                return self.values(value)[start : start + len(leaf_types(term.type))]
+            case Read():
+                return [self._read(term)]
+            case Red():
+                return self._reduce(term)
+            case Loop():
+                return self.loop(term)
+        raise ScheduleError(f"{term.keyword}: cannot stand inside an element's formula")
+
+    def _read(self, read: Read) -> str:
+        scalar, space = scalar_of(read.type), space_of(read.array)
+        if space == "registers":
+            return f"{self.scope.fragments[read.array]}[{self.code.text(self.slot)}]"
+        if space == "shared":
+            tile = self.scope.tiles[read.array]
+            return self.named(scalar, "*" + tile.pointer(self.code, tile.place(self.point)))
+        memory = memory_of(read.array)
+        if memory is None:
+            raise ScheduleError("read: the array is not stored anywhere")
+        offset: Size = 0
+        guards, gathered = [], ""
+        for index, extent, stride in zip(read.indices, shape_of(read.array.type), memory.strides, strict=True):
+            size = size_of(index)
+            if size is None:
+                gathered += f" + {self.value(index)} * {self.code.atom(stride)}"
+            else:
+                offset += self.index(size) * stride
+            # A loose coordinate of an empty axis has nothing to stand for it.
+            if not in_range(index, extent) or (self.point != self.existing and not sizes.at_most(1, extent)):
+                text = self.value(index) if size is None else self.code.text(self.index(size))
+                guards.append(f"u64({text}) < u64({self.code.text(extent)})")
+        element = f"{self.kernel.array(read.array)}[{(self.code.text(offset) + gathered).removeprefix('0 + ')}]"
+        if guards:
+            element = f"{' && '.join(guards)} ? {element} : {scalars.literal(const(0, scalar))}"
+        return self.named(scalar, element)
+
+    def _variables(self, term: Term, stem: str) -> list[str]:
+        """Mutable variables that start as `term`."""
+        names = []
+        for type_, text in zip(leaf_types(term.type), self.values(term), strict=True):
+            names.append(self.code.names.fresh(stem))
+            self.code.line(f"{type_} {names[-1]} = {text};")
+        return names
+
+    def assign(self, names: Sequence[str], texts: Sequence[str]) -> None:
+        if len(names) > 1:
+            # One variable may be another's next value.
+            held = {text: self.code.names.fresh("held") for text in texts if text in names}
+            self.code.line(*(f"const auto {name} = {text};" for text, name in held.items()))
+            texts = [held.get(text, text) for text in texts]
+        self.code.line(*(f"{name} = {text};" for name, text in zip(names, texts, strict=True)))
+
+    def apply(self, function: Lambda, *arguments: list[str]) -> list[str]:
+        return self.inner({}, dict(zip(function.params, arguments, strict=True))).values(function.body)
+
+    def _reduce(self, term: Red) -> list[str]:
+        totals, shape = self._variables(term.init, "total"), [axis.extent for axis in term.axes]
+        length = sizes.product(shape)
+
+        def add(totals: list[str], place: Sequence[Size]) -> None:
+            element = self.inner(dict(zip(term.axes, place, strict=True)))
+            element.assign(totals, element.apply(term.op, totals, element.values(term.body)))
+
+        is_sum = commutative_name(term.op) == "add" and scalar_of(term.type).kind == "f"
+        if self.lane is not None:
+            self._reduce_in_warp(term, totals, is_sum, add)
+        elif is_sum and not sizes.at_most(length, SUM_BLOCK):
+            with self._blocked(term, totals, length, True) as (partial, index):
+                add(partial, self.code.unravel(index, shape))
+        else:
+            unroll = 0 if sizes.at_most(length, UNROLLED) else None
+            with ExitStack() as loops:
+                stems = [counter_stem(axis) for axis in term.axes]
+                add(totals, [loops.enter_context(self.code.loop(*x, unroll=unroll)) for x in zip(stems, shape, strict=True)])
+        return totals
+
+    @contextmanager
+    def _blocked(self, term: Red, totals: list[str], steps: Size, blocked: bool) -> Iterator[tuple[list[str], Size]]:
+        """A loop of `steps`, and the variables to add into."""
+        if not blocked or sizes.at_most(steps, SUM_BLOCK):
+            with self.code.loop("k", steps, unroll=8) as step:
+                yield totals, step
+            return
+        with self.code.loop("k_block", sizes.ceil_divide(steps, SUM_BLOCK)) as block:
+            partial = self._variables(const(0, scalar_of(term.type)), "partial")
+            with self.code.loop("k", sizes.minimum(steps - block * SUM_BLOCK, SUM_BLOCK), unroll=8) as step:
+                yield partial, block * SUM_BLOCK + step
+            self.assign(totals, self.inner({}).apply(term.op, totals, partial))
+
+    def _reduce_in_warp(
+        self, term: Red, totals: list[str], is_sum: bool, add: Callable[[list[str], Sequence[Size]], None]
+    ) -> None:
+        """Lanes take turns along the axes if the operator commutes, and otherwise a run each, to keep the order."""
+        lane, shape = self.lane, [axis.extent for axis in term.axes]
+        assert lane is not None
+        length, commutes = sizes.product(shape), commutative_name(term.op) is not None
+        steps = sizes.ceil_divide(length, WARP)
+        with self._blocked(term, totals, steps, is_sum) as (partial, step):
+            index = step * WARP + lane if commutes else lane * steps + step
+            with self.code.when(self.code.below(index, length)):
+                add(partial, self.code.unravel(index, shape))
+        self.kernel.synchronises = True
+        with self.code.loop("level", 5, unroll=0) as level:
+            inner, types = self.inner({}), [scalar_of(type_) for type_ in leaf_types(term.type)]
+            later = [inner.named(t, f"shuffle_down({x}, 1 << {level})") for t, x in zip(types, totals, strict=True)]
+            inner.assign(totals, inner.apply(term.op, totals, later))
+        self.code.line(*(f"{total} = shuffle_from({total}, 0);" for total in totals))
+
+    def loop(self, term: Loop, after_step: Callable[[Size, list[str]], None] | None = None) -> list[str]:
+        for part in needs(term):
+            if not shape_of(part.type):
+                self.values(part)
+        states = self._variables(term.init, "state")
+        with self.code.loop("t", term.axis.extent) if term.times is None else self._counted(term.times) as step:
+            inner = self.inner({term.axis: step}, {var: [name] for var, name in zip(term.states, states, strict=True)})
+            with ExitStack() as stack:
+                if term.until is not None and step == 0:
+                    stack.enter_context(self.code.block(f"if (!{inner.value(term.until)})"))
+                elif term.until is not None:
+                    self.code.line(f"if ({inner.value(term.until)}) break;")
+                inner.assign(states, inner.values(term.step))
+            if after_step:
+                after_step(step, states)
+        return states
+
+    @contextmanager
+    def _counted(self, times: Term) -> Iterator[Size]:
+        step = self.code.variable("t", 1 << 62)
+        with self.code.block(f"for (i64 {step} = 0; {step} < {self.value(times)}; {step}++)"):
+            yield step
+
+
+def counter_stem(axis: Axis, suffix: str = "") -> str:
+    """A safe C name for a variable along `axis`."""
+    return (axis.name if re.fullmatch(r"[ijklm]\d*|part|k\d*_in_part", axis.name) else "n") + suffix

@@ -1,0 +1,166 @@
+"""One CUDA kernel while it is being written: its parameters, its shared memory, and where the translation stands."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from rise.backend.check import BARRIER_BYTES, Frame
+from rise.backend.code import Code, Names
+from rise.backend.plan import Integer, Parameter, Pointer, TensorMap
+from rise.backend.shared_tiles import ALIGNMENT, CHUNK, TileLayout
+from rise.hardware.declarations import Group
+from rise.ir import sizes
+from rise.ir.accesses import Box
+from rise.ir.sizes import Axis, Size, Symbol
+from rise.ir.terms import Table, Term, Var
+from rise.ir.types import scalar_of
+
+
+@dataclass
+class Module:
+    """What the kernels of one program share."""
+
+    names: Names = field(default_factory=Names)
+    buffers: dict[Term, str] = field(default_factory=dict)
+    """The name in the plan, and in C, of each global array and each scalar argument."""
+    symbols: dict[Symbol | Axis, str] = field(default_factory=dict)
+    tables: dict[Table, str] = field(default_factory=dict)
+    wrappers: dict[str, tuple[str, str]] = field(default_factory=dict)
+    """For each primitive's function, its definition on the device and in the emulator."""
+
+
+@dataclass(frozen=True)
+class SharedTile:
+    layout: TileLayout
+    base: Size
+    """Bytes from the start of shared memory."""
+    axes: tuple[Axis, ...] = ()
+    origin: tuple[Size, ...] = ()
+
+    def place(self, point: Mapping[Axis, Size]) -> list[Size]:
+        return [point[axis] - start for axis, start in zip(self.axes, self.origin, strict=True)]
+
+    def offset(self, code: Code, place: Sequence[Size]) -> str:
+        start, chunk, key = self.layout.offset(place)
+        if key == 0:
+            return code.text(self.base + start + chunk * CHUNK)
+        return f"{code.text(self.base + start)} + ({code.atom(chunk)} ^ {code.atom(key)}) * {CHUNK}"
+
+    def pointer(self, code: Code, place: Sequence[Size]) -> str:
+        return f"({self.layout.scalar}*)(smem + {self.offset(code, place)})"
+
+    def address(self, code: Code, place: Sequence[Size]) -> str:
+        return f"smem_address + {self.offset(code, place)}"
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The unit that runs a term, and the ranges that the loops around it have selected."""
+
+    frame: Frame
+    thread: Size = 0
+    """The thread's number in its unit."""
+    starts: Mapping[Axis, Size] = field(default_factory=dict)
+    tiles: Mapping[Term, SharedTile] = field(default_factory=dict)
+    fragments: Mapping[Term, str] = field(default_factory=dict)
+    ranks: Mapping[Axis, Size] = field(default_factory=dict)
+    """The block's place in its cluster."""
+
+    def moved(self, frame: Frame, offsets: Mapping[Axis, Size], **changes: object) -> Scope:
+        starts = {**self.starts, **{axis: self.starts.get(axis, 0) + offset for axis, offset in offsets.items()}}
+        return replace(self, frame=frame, starts=starts, **changes)  # type: ignore[arg-type]
+
+    def point(self, axes: Iterable[Axis], offsets: Iterable[Size]) -> dict[Axis, Size]:
+        """Coordinates for `axes` at offsets into the tile, and for any other narrowed axis at its start."""
+        return {**self.starts, **{a: self.starts[a] + offset for a, offset in zip(axes, offsets, strict=True)}}
+
+
+class Kernel:
+    def __init__(self, module: Module, threads: int) -> None:
+        self.module, self.threads = module, threads
+        names = Names()
+        names.taken |= module.names.taken
+        self.code, self.setup, self.cleanup = Code(names), Code(names), Code(names)
+        self.code.symbols = self.setup.symbols = module.symbols
+        self.thread = Axis("thread", threads)
+        self.parameters: dict[Parameter, str] = {}
+        self.written: set[Term] = set()
+        self.allocations: dict[object, int] = {}
+        self.shared_top = 0
+        self.has_producer = False
+        self.synchronises = False
+        self.unfinished: tuple[Group, str, int] | None = None
+        """Asynchronous products that are under way: how to wait for them, their accumulator, and its slots."""
+
+    def array(self, variable: Term) -> str:
+        """The C name of a global array or a scalar argument."""
+        if isinstance(variable, Table):
+            if variable not in self.module.tables:
+                self.module.tables[variable] = f"rise_table{len(self.module.tables)}"
+            return self.module.tables[variable]
+        name = self.module.buffers[variable]
+        return self.parameters.setdefault(Pointer(name), name)
+
+    def tensor_map(self, box: Box, axes: Sequence[Axis], layout: TileLayout) -> tuple[str, list[int]]:
+        """A map whose boxes are panels of `layout`, and the order of `axes` in its coordinates."""
+        width = scalar_of(box.array.type).bytes
+        order = [len(axes) - 1, *sorted(range(len(axes) - 1), key=lambda n: sizes.typical(box.strides[n]))]
+        name = self.module.buffers[box.array]
+        parameter = TensorMap(
+            name,
+            tuple(axes[n].extent for n in order),
+            tuple(box.strides[n] * width for n in order[1:]),
+            (layout.panel_width, *(layout.shape[n] for n in order[1:])),
+            layout.swizzle,
+            box.offset * width,
+        )
+        if parameter not in self.parameters:
+            self.parameters[parameter] = self.code.names.fresh(f"{name.rstrip('_')}_map")
+        return self.parameters[parameter], order
+
+    def allocate(self, key: object, size: int) -> int:
+        """Shared memory for `key`, which producer and consumers both ask for."""
+        if key not in self.allocations:
+            self.allocations[key] = self.shared_top
+            self.shared_top += size
+        return self.allocations[key]
+
+    @property
+    def shared_bytes(self) -> int:
+        return self.shared_top and self.shared_top + ALIGNMENT + BARRIER_BYTES
+
+    def synchronise(self, level: str = "block") -> None:
+        self.synchronises = True
+        whole = f"named_barrier(1, {self.threads});" if self.has_producer else "__syncthreads();"
+        self.code.line(whole if level == "block" else "__syncwarp();")
+
+    def finish_products(self, pending: int = 0) -> None:
+        """Waits until at most `pending` groups of asynchronous products are under way."""
+        if self.unfinished:
+            group, registers, slots = self.unfinished
+            self.code.line(group.wait.format(pending=pending))
+            if not pending:
+                self.pin(registers, slots)
+                self.unfinished = None
+
+    def pin(self, registers: str, slots: int) -> None:
+        """Keeps the compiler from moving uses of an accumulator across the wait for it."""
+        with self.code.loop("slot", slots, unroll=0) as slot:
+            self.code.line(f"pin({registers}[{slot}]);")
+
+    def declarations(self, body: str) -> dict[Parameter, str]:
+        """Each parameter with its C declaration; tensor maps first, for their alignment."""
+        variables = {name: variable for variable, name in self.module.buffers.items()}
+        found: dict[Parameter, str] = {}
+        for parameter, name in sorted(self.parameters.items(), key=lambda item: not isinstance(item[0], TensorMap)):
+            variable = variables.get(name)
+            if not isinstance(variable, Var):
+                found[parameter] = f"const __grid_constant__ TensorMap {name}"
+            elif variable.memory is None:
+                found[parameter] = f"{variable.type} {name}"
+            else:
+                found[parameter] = f"{'const ' * (variable not in self.written)}{scalar_of(variable.type)}* __restrict__ {name}"
+        words = set(re.findall(r"\w+", body))
+        return found | {Integer(size): f"i64 {name}" for size, name in self.module.symbols.items() if name in words}

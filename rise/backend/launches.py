@@ -1,0 +1,92 @@
+"""Translates `map_blocks`: one CUDA kernel, and its launch."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+from rise.backend.as_matrix import as_matrix
+from rise.backend.check import PRODUCER_THREADS, Frame, frames
+from rise.backend.kernel import Kernel, Module, Scope
+from rise.backend.pipelines import Ring, produce
+from rise.backend.plan import Launch, TensorMap
+from rise.backend.sinks import GlobalSink, Sink
+from rise.backend.tiles import write_tile
+from rise.backend.units import block_count, cluster_shape, each_block_tile
+from rise.hardware.targets import Target
+from rise.ir.lowered import AsMatrix, MapBlocks, Pipeline
+from rise.ir.traverse import postorder
+
+PRODUCER_REGISTERS, MOST_REGISTERS = 40, 232
+
+
+def consumer_registers(target: Target, threads: int, resident: int) -> int:
+    """How many registers each of `threads` can have, when a producer gives up what it does not need."""
+    share = target.registers // (max(resident, 1) * (threads + PRODUCER_THREADS)) // 8 * 8
+    spare = (share - PRODUCER_REGISTERS) * PRODUCER_THREADS // threads
+    return min((share + spare) // 8 * 8, MOST_REGISTERS)
+
+
+def launch(module: Module, name: str, term: MapBlocks, frame: Frame, sink: Callable[[Kernel], Sink]) -> tuple[str, Launch]:
+    """The kernel's text, and its entry in the plan."""
+    kernel = Kernel(module, term.threads or 0)
+    pipeline = next((part for part in postorder(term) if isinstance(part, Pipeline) and part.producer), None)
+    blocks, scope = math.prod(cluster_shape(term)), Scope(frame)
+    if pipeline is None:
+        _compute(kernel, term, scope, sink(kernel))
+    else:
+        _specialised(kernel, term, pipeline, scope, sink(kernel))
+    head = ["  const int thread = threadIdx.x;"]
+    if kernel.shared_bytes:
+        head += ["  u8* const smem = shared_memory();", "  const u32 smem_address = shared_address(smem);"]
+    body = "\n".join([*head, *kernel.setup.lines, *kernel.code.lines])
+    declarations = kernel.declarations(body)
+    threads = kernel.threads + PRODUCER_THREADS * kernel.has_producer
+    bounds = f"{threads}, {term.resident}" if term.resident else f"{threads}{', 1' * kernel.has_producer}"
+    cluster = f" __cluster_dims__({blocks}, 1, 1)" * (blocks > 1)
+    parameters = ",\n    ".join(declarations.values())
+    text = f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {name}(\n    {parameters}) {{\n{body}\n}}\n'
+    count = block_count(term, frame.target.multiprocessors)
+    return text, Launch(name, count, threads, kernel.shared_bytes, tuple(declarations), blocks, kernel.synchronises)
+
+
+def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink) -> None:
+    with each_block_tile(kernel, term, scope) as block:
+        if isinstance(term.body, AsMatrix):
+            assert isinstance(sink, GlobalSink)
+            as_matrix(term.body, block, replace(block, frame=frames(term.body, block.frame)[0]), sink)  # type: ignore[arg-type]
+        else:
+            write_tile(term.body, block, sink)
+    kernel.code.line(*(line.strip() for line in kernel.cleanup.lines))
+
+
+def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Scope, sink: Sink) -> None:
+    """The producer and the consumers each walk the block's tiles, and meet only at the ring's barriers."""
+    code, ring, target = kernel.code, Ring(pipeline.stages or 0), scope.frame.target
+    kernel.has_producer = kernel.synchronises = True
+    code.names.taken |= {"stage", "phase", "barriers"}
+    blocks = math.prod(cluster_shape(term))
+    registers = consumer_registers(target, kernel.threads, term.resident or 0)
+    scarce = (term.resident or 1) * (kernel.threads + PRODUCER_THREADS) * registers > target.registers
+    trades = scarce and kernel.threads % PRODUCER_THREADS == 0
+    code.line("int stage = 0, phase = 0;")
+    with code.block(f"if (thread >= {kernel.threads})"):
+        code.line(*[f"release_registers<{PRODUCER_REGISTERS}>();"] * trades)
+        with code.block(f"if (thread == {kernel.threads})"), each_block_tile(kernel, term, scope) as block:
+            produce(kernel, pipeline, replace(block, frame=block.frame._replace(sink=())))
+    with code.otherwise():
+        code.line(*[f"claim_registers<{registers}>();"] * trades)
+        _compute(kernel, term, scope, sink)
+    setup = kernel.setup
+    setup.line(f"const u32 barriers = smem_address + {kernel.shared_top};")
+    with setup.block(f"if (thread == {kernel.threads})"):
+        maps = (name for parameter, name in kernel.parameters.items() if isinstance(parameter, TensorMap))
+        setup.line(*(f"prefetch_tensor_map(&{name});" for name in maps))
+        with setup.loop("s", ring.stages, unroll=0) as stage:
+            setup.line(f"barrier_init({ring.full(stage)}, 1);")
+            setup.line(f"barrier_init({ring.empty(stage)}, {kernel.threads // 32 * blocks});")
+        setup.line("barrier_init_fence();")
+    setup.line("cluster_sync();" if blocks > 1 else "__syncthreads();")
+    if blocks > 1:
+        code.line("cluster_sync();  // A block must outlive the copies and arrivals that others send to it.")

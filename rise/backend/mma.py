@@ -1,0 +1,179 @@
+"""Translates `mma` and `as_fragment`, and writes a contraction's function for the device and for the emulator."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rise.backend.check import Frame
+from rise.backend.expressions import Expressions
+from rise.backend.kernel import Kernel, Module, Scope, SharedTile
+from rise.backend.shared_tiles import SWIZZLE_ROWS
+from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, Variant
+from rise.ir.indexed import Read
+from rise.ir.lowered import AsFragment, Mma
+from rise.ir.sizes import Axis, Size
+
+REGISTER_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How instructions cover a unit's tile. The accumulator holds one instruction's slots after another, in C order."""
+
+    primitive: Contraction
+    width: int
+    down: int
+    across: int
+    deep: int
+
+    @staticmethod
+    def of(term: Mma, frame: Frame) -> Tiling:
+        primitive, (rows, columns, depth) = term.primitive, frame.shape(term.roles)
+        assert isinstance(primitive, Contraction)
+        width = primitive.width(columns) or 0
+        return Tiling(primitive, width, rows // primitive.rows, columns // width, depth // primitive.depth)
+
+    @property
+    def instruction_slots(self) -> int:
+        return self.primitive.rows * self.width // self.primitive.threads
+
+    @property
+    def slots(self) -> int:
+        return self.down * self.across * self.instruction_slots
+
+    def position(self, thread: Size, slot: Size) -> tuple[Size, Size]:
+        instruction = slot // self.instruction_slots
+        row, column = self.primitive.c.position(thread, slot % self.instruction_slots)
+        return instruction // self.across * self.primitive.rows + row, instruction % self.across * self.width + column
+
+
+@dataclass(frozen=True)
+class _Operand:
+    term: AsFragment
+    form: FragmentLayout | Descriptor
+    own: Axis
+    """The axis that is not the depth."""
+    size: int
+    """One instruction's length along it."""
+    count: int
+    depth_first: bool
+
+
+def multiply(kernel: Kernel, term: Mma, scope: Scope) -> None:
+    code, tiling = kernel.code, Tiling.of(term, scope.frame)
+    primitive, (rows, columns, depth), accumulator = tiling.primitive, term.roles, scope.fragments[term.c]
+    a = _Operand(term.a, primitive.a, rows, primitive.rows, tiling.down, False)
+    b = _Operand(term.b, primitive.b, columns, tiling.width, tiling.across, True)
+    flags = [isinstance(x.form, Descriptor) and x.term.axes[-1] is not depth for x in (a, b)]
+    function = _function(kernel.module, primitive, Variant(tiling.width, *flags))
+    kernel.synchronises = True
+    if primitive.group:
+        code.line(primitive.group.begin)
+    with code.loop("k_step", tiling.deep, unroll=0) as step:
+        from_a, from_b = (_operand(kernel, scope, primitive, x, depth, step * primitive.depth) for x in (a, b))
+        with code.loop("row", tiling.down, unroll=0) as row, code.loop("column", tiling.across, unroll=0) as column:
+            first = code.text((row * tiling.across + column) * tiling.instruction_slots)
+            code.line(f"{function}(&{accumulator}[{first}],", f"    {from_a(row)},", f"    {from_b(column)});")
+    if primitive.group:
+        code.line(primitive.group.commit)
+        kernel.unfinished = (primitive.group, accumulator, tiling.slots)
+
+
+def _operand(
+    kernel: Kernel, scope: Scope, primitive: Contraction, operand: _Operand, depth: Axis, start: Size
+) -> Callable[[Size], str]:
+    """Makes the operand ready for one step in depth. Gives each instruction's argument."""
+    assert isinstance(operand.term.body, Read)
+    code, form, tile = kernel.code, operand.form, scope.tiles[operand.term.body.array]
+
+    def place(instruction: Size, along: Size = 0, deep: Size = 0) -> list[Size]:
+        return tile.place(scope.point((operand.own, depth), (instruction * operand.size + along, start + deep)))
+
+    if isinstance(form, Descriptor):
+        leading = 16 if tile.axes[-1] is depth else tile.layout.panel_bytes
+        return lambda instruction: form.cuda.format(
+            address=f"smem_address + {code.text(tile.base + tile.layout.unswizzled(place(instruction)))}",
+            leading=leading,
+            stride=SWIZZLE_ROWS * tile.layout.pitch,
+        )
+    slots = operand.size * primitive.depth // primitive.threads
+    per_register = max(REGISTER_BYTES // primitive.operand.bytes, 1)
+    registers = code.names.fresh("b_fragment" if operand.depth_first else "a_fragment")
+
+    def position(thread: Size, slot: Size) -> tuple[Size, Size, Size]:
+        """The instruction, and the offsets along the operand's own axis and in depth."""
+        row, column = form.position(thread, slot % slots)
+        return (slot // slots, column, row) if operand.depth_first else (slot // slots, row, column)
+
+    if isinstance(operand.term.via, MatrixCopy):
+        code.line(f"u32 {registers}[{operand.count * slots // per_register}];")
+        _load_matrices(kernel, scope, operand, tile, registers, slots, lambda t, s: place(*position(t, s)), depth)
+        return lambda instruction: f"&{registers}[{code.text(instruction * slots // per_register)}]"
+    code.line(f"{primitive.operand} {registers}_slots[{operand.count * slots}];")
+    with code.loop("slot", operand.count * slots, unroll=0) as slot:
+        code.line(f"{registers}_slots[{slot}] = *{tile.pointer(code, place(*position(scope.thread, slot)))};")
+    code.line(f"u32 {registers}[sizeof {registers}_slots / 4];", f"__builtin_memcpy({registers}, {registers}_slots, sizeof {registers});")
+    return lambda instruction: f"&{registers}[{code.text(instruction * slots * primitive.operand.bytes // 4)}]"
+
+
+def _load_matrices(
+    kernel: Kernel,
+    scope: Scope,
+    operand: _Operand,
+    tile: SharedTile,
+    registers: str,
+    slots: int,
+    place: Callable[[Size, Size], list[Size]],
+    depth: Axis,
+) -> None:
+    """Each register is one 8 x 8 matrix, which starts where lane 0's first slot in it lies."""
+    assert isinstance(operand.term.via, MatrixCopy)
+    code, lane, total = kernel.code, scope.thread % 32, operand.count * slots // 2
+    count = next(count for count in (4, 2, 1) if total % count == 0)
+    transposed = tile.axes[-1] is not depth
+    with code.loop("load", total // count, unroll=0) as load:
+        corner = place(0, 2 * (load * count + lane // 8 % count))
+        corner[tile.axes.index(depth if transposed else operand.own)] += lane % 8
+        fields = {"count": count, "transposed": str(transposed).lower(), "shared": tile.address(code, corner)}
+        code.line(operand.term.via.cuda.format(registers=f"&{registers}[{code.text(load * count)}]", **fields))
+
+
+def _function(module: Module, primitive: Contraction, variant: Variant) -> str:
+    flags = "_ta" * variant.a_transposed + "_tb" * variant.b_transposed
+    name = f"{''.join(c if c.isascii() and c.isalnum() else '_' for c in primitive.name)}_n{variant.columns}{flags}"
+    if name not in module.wrappers:
+        types = ["u64" if isinstance(form, Descriptor) else "const u32*" for form in (primitive.a, primitive.b)]
+        head = f"DEVICE void {name}({primitive.accumulator}* c, {types[0]} a, {types[1]} b) {{\n"
+        bodies = primitive.cuda(variant), _emulated(module, primitive, variant)
+        device, host = (f"{head}{textwrap.indent(body, '  ')}\n}}\n" for body in bodies)
+        module.wrappers[name] = device, host
+    return name
+
+
+def _emulated(module: Module, primitive: Contraction, variant: Variant) -> str:
+    """The host body, from the declared layouts and meaning."""
+    scratch = Kernel(module, primitive.threads)
+    code, element = scratch.code, primitive.element
+    m, n, k = primitive.rows, variant.columns, primitive.depth
+
+    def operand(name: str, scalar: object, form: FragmentLayout | Descriptor, shape: Sequence[int], flag: bool) -> str:
+        if isinstance(form, Descriptor):
+            return f"emu::in_shared<{scalar}>({name}, {str(flag).lower()})"
+        slots = shape[0] * shape[1] // primitive.threads
+        row, column = map(code.text, form.position(scratch.thread, Axis("slot", slots)))
+        position = f"[](int thread, int slot) {{ return emu::Position{{{row}, {column}}}; }}"
+        return f"emu::in_registers<{scalar}>({name}, {slots}, {position})"
+
+    at = Expressions(scratch, Scope(Frame(None)), {})  # type: ignore[arg-type]
+    code.line(f"return {at.apply(element, ['a'], ['b'])[0]};")
+    arguments = [
+        f"{primitive.threads}, {m}, {n}, {k}",
+        operand("a", primitive.operand, primitive.a, (m, k), variant.a_transposed),
+        operand("b", primitive.operand, primitive.b, (k, n), variant.b_transposed),
+        operand("c", primitive.accumulator, primitive.c, (m, n), False),
+        f"true, {str(primitive.group is not None).lower()}",
+        f"[]({primitive.operand} a, {primitive.operand} b) -> {primitive.accumulator} {{\n" + "\n".join(code.lines) + "\n}",
+    ]
+    return f"emu::contract<{primitive.operand}, {primitive.accumulator}>(" + ",\n".join(arguments) + ");"

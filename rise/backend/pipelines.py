@@ -1,0 +1,176 @@
+"""Translates folds over tiles, the shared stores in them, and the pipelines that run those stores ahead."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from rise.backend.check import axes_of, frames
+from rise.backend.copies import arriving_bytes, copy_boxes
+from rise.backend.expressions import counter_stem
+from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.sinks import SharedSink
+from rise.backend.tiles import write_tile
+from rise.hardware.declarations import ChunkCopy, Contraction
+from rise.ir import sizes
+from rise.ir.indexed import Store
+from rise.ir.lowered import Copy, FoldTiles, Mma, Pipeline
+from rise.ir.sizes import Axis, Size
+from rise.ir.terms import Term
+from rise.ir.traverse import postorder
+
+Translate = Callable[[Kernel, Term, Scope], None]
+BARRIER = 8
+
+
+def _step_counts(term: FoldTiles) -> list[Size]:
+    return [sizes.ceil_divide(axis.extent, size) for axis, size in zip(term.axes, term.sizes or (), strict=True)]
+
+
+def _at_step(kernel: Kernel, term: FoldTiles, scope: Scope, step: Size) -> Scope:
+    frame, counts = frames(term, scope.frame)[0], _step_counts(term)
+    assert frame is not None
+    stems = [counter_stem(axis, "_tile") for axis in term.axes]
+    place = zip(term.axes, kernel.code.unravel(step, counts, stems), term.sizes or (), strict=True)
+    return scope.moved(frame, {axis: index * size for axis, index, size in place})
+
+
+def _placed(kernel: Kernel, store: Store, scope: Scope, stages: int = 1, stage: Size = 0) -> list[Scope]:
+    """The scope of each of the store's values and of its body, with the tiles at one stage of a ring."""
+    tiles = dict(scope.tiles)
+    for bind in store.binds:
+        (variable,), axes = bind.variables, axes_of(bind.value)
+        layout = scope.frame.layout(variable, axes)
+        base = kernel.allocate(variable, stages * layout.bytes) + stage * layout.bytes
+        tiles[variable] = SharedTile(layout, base, axes, tuple(scope.starts[axis] for axis in axes))
+    *outer, body = frames(store, scope.frame)
+    inner = [frames(bind, frame)[0] for bind, frame in zip(store.binds, outer, strict=True) if frame]
+    return [replace(scope, frame=frame, tiles=tiles) for frame in (*inner, body) if frame]
+
+
+def _write(kernel: Kernel, store: Store, scopes: list[Scope]) -> None:
+    for bind, scope in zip(store.binds, scopes, strict=False):
+        write_tile(bind.value, scope, SharedSink(kernel, scope.tiles[bind.variables[0]]))
+
+
+def _publish(kernel: Kernel, store: Store) -> None:
+    """Makes what the threads have stored visible to the store's body."""
+    products = (term.primitive for term in postorder(store.body) if isinstance(term, Mma))
+    if any(isinstance(primitive, Contraction) and primitive.group for primitive in products):
+        kernel.code.line("async_proxy_fence();")
+    kernel.synchronise()
+
+
+def store_shared(kernel: Kernel, store: Store, scope: Scope) -> Scope:
+    """Fills the tiles, once their last readers are done. Gives the scope of the body."""
+    scopes = _placed(kernel, store, scope)
+    kernel.synchronise()
+    _write(kernel, store, scopes)
+    _publish(kernel, store)
+    return scopes[-1]
+
+
+def fold_steps(kernel: Kernel, term: FoldTiles, scope: Scope, translate: Translate) -> None:
+    steps = sizes.product(_step_counts(term))
+    if steps == 0:
+        return
+    if not isinstance(term, Pipeline):
+        with kernel.code.loop("step", steps) as step:
+            translate(kernel, term.body, _at_step(kernel, term, scope, step))
+    elif term.producer:
+        _consume(kernel, term, scope, steps, translate)
+    else:
+        _run_ahead(kernel, term, scope, steps, translate)
+
+
+def _run_ahead(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translate: Translate) -> None:
+    """Each step first starts the stores of a later one, into the stage that the last step has left."""
+    code, store, stages = kernel.code, term.body, term.stages or 0
+    assert isinstance(store, Store)
+    copies = (bind.value.via for bind in store.binds if isinstance(bind.value, Copy))
+    groups = list(dict.fromkeys(via.group for via in copies if isinstance(via, ChunkCopy)))
+
+    def start(step: Size) -> None:
+        with code.when(code.below(step, steps)):
+            later = _at_step(kernel, term, scope, code.let("ahead", step, steps))
+            _write(kernel, store, _placed(kernel, store, later, stages, step % stages))
+        code.line(*(group.commit for group in groups))
+
+    kernel.synchronise()
+    with code.loop("early", stages - 1, unroll=1) as step:
+        start(step)
+    with code.loop("step", steps, unroll=1) as step:
+        code.line(*(group.wait.format(pending=stages - 2) for group in groups))
+        _publish(kernel, store)
+        start(step + stages - 1)
+        stage = code.let("stage", step % stages, stages)
+        translate(kernel, store.body, _placed(kernel, store, _at_step(kernel, term, scope, step), stages, stage)[-1])
+        kernel.finish_products()
+    code.line(*(group.wait.format(pending=0) for group in groups))
+
+
+@dataclass(frozen=True)
+class Ring:
+    """A producer's stages. Each has a barrier that says when it is full, and one for when it is empty again.
+
+    The producer and the consumers each keep their own `stage` and `phase`, which run on from tile to tile.
+    """
+
+    stages: int
+
+    @property
+    def stage(self) -> Axis:
+        return Axis("stage", self.stages)
+
+    def full(self, stage: object = "stage") -> str:
+        return f"barriers + {BARRIER} * {stage}"
+
+    def empty(self, stage: object = "stage") -> str:
+        return f"barriers + {BARRIER * self.stages} + {BARRIER} * {stage}"
+
+    @property
+    def advance(self) -> str:
+        return f"if (++stage == {self.stages}) stage = 0, phase ^= 1;"
+
+
+def produce(kernel: Kernel, term: Pipeline, scope: Scope) -> None:
+    """What the producer's one thread does for a tile."""
+    code, store, ring = kernel.code, term.body, Ring(term.stages or 0)
+    assert isinstance(store, Store)
+    with code.loop("step", sizes.product(_step_counts(term))) as step:
+        scopes = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)
+        tiles = [scopes[0].tiles[bind.variables[0]] for bind in store.binds]
+        code.line(f"barrier_wait({ring.empty()}, phase ^ 1);")
+        code.line(f"barrier_expect({ring.full()}, {sum(map(arriving_bytes, tiles))});")
+        for bind, tile, inner in zip(store.binds, tiles, scopes, strict=False):
+            assert isinstance(bind.value, Copy)
+            copy_boxes(kernel, bind.value, inner, tile, ring.full())
+        code.line(ring.advance)
+
+
+def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translate: Translate) -> None:
+    code, store, ring = kernel.code, term.body, Ring(term.stages or 0)
+    assert isinstance(store, Store)
+    blocks, lane = math.prod(count for _, count in scope.frame.cluster), code.text(scope.thread % 32)
+
+    def release(stage: str, conditions: list[str]) -> None:
+        arrive = f"barrier_arrive_at({ring.empty(stage)}, {lane})" if blocks > 1 else f"barrier_arrive({ring.empty(stage)})"
+        code.line(f"if ({' && '.join([*conditions, f'{lane} < {blocks}'])}) {arrive};")
+
+    previous = f"(stage ? stage - 1 : {ring.stages - 1})"
+    with code.loop("step", steps, unroll=1) as step:
+        code.line(f"barrier_wait({ring.full()}, phase);")
+        inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]
+        translate(kernel, store.body, inner)
+        if kernel.unfinished:
+            # This step's products stay under way, so it is the stage before that is free.
+            kernel.finish_products(pending=1)
+            release(previous, [f"{step} > 0"])
+        else:
+            kernel.synchronise("warp")
+            release("stage", [])
+        code.line(ring.advance)
+    if kernel.unfinished:
+        kernel.finish_products()
+        release(previous, code.below(0, steps))

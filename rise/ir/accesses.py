@@ -1,0 +1,94 @@
+"""How a term walks through global memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+from rise.ir import sizes
+from rise.ir.build import in_range, size_of
+from rise.ir.indexed import Read
+from rise.ir.sizes import Axis, Size
+from rise.ir.terms import Table, Term, Var
+from rise.ir.traverse import postorder
+from rise.ir.types import Memory, dense, scalar_of, shape_of
+
+# The step taken for an index that depends on data: far enough to leave any cache line.
+SCATTERED = 1 << 20
+
+
+def memory_of(array: Term) -> Memory | None:
+    return dense(array.type) if isinstance(array, Table) else array.memory if isinstance(array, Var) else None
+
+
+def space_of(array: Term) -> str | None:
+    return memory.space if (memory := memory_of(array)) else None
+
+
+def reads_in(term: Term, space: str) -> list[Read]:
+    return [part for part in postorder(term) if isinstance(part, Read) and space_of(part.array) == space]
+
+
+def address(read: Read) -> Size | None:
+    """The element's offset in a global array, if it depends on no data and is proved to exist."""
+    memory = memory_of(read.array)
+    if not memory or memory.space != "global" or not all(map(in_range, read.indices, shape_of(read.array.type))):
+        return None
+    return sizes.total((size_of(index) or 0) * step for index, step in zip(read.indices, memory.strides, strict=True))
+
+
+@lru_cache(maxsize=4096)
+def typical_step(read: Read, axis: Axis) -> int:
+    """About how many elements apart a global read lands for neighbouring values of `axis`."""
+    memory, step = memory_of(read.array), 0
+    assert memory is not None
+    for index, stride in zip(read.indices, memory.strides, strict=True):
+        if axis in index.free:
+            size = size_of(index)
+            if size is None:
+                return SCATTERED
+            middle = {a: sizes.typical(a.extent) // 2 for a in index.free if isinstance(a, Axis)}
+            here, after = (sizes.substitute(size, middle | {axis: middle[axis] + n}) for n in (0, 1))
+            step += (sizes.typical(after - here) or 1) * sizes.typical(stride)
+    return abs(step)
+
+
+def by_locality(term: Term, axes: Iterable[Axis]) -> tuple[Axis, ...]:
+    """`axes`, ordered so that the last one moves least through the memory that `term` reads."""
+    axes, reads = tuple(axes), reads_in(term, "global")
+    main = max(reads, key=lambda read: len(read.free.intersection(axes)), default=None)
+    if main is None:
+        return axes
+    return tuple(sorted(axes, key=lambda axis: (-(typical_step(main, axis) or SCATTERED), axis.extent != 1)))
+
+
+@dataclass(frozen=True)
+class Box:
+    """A read that is a plain strided array over some axes, in 16-byte-aligned rows: what copy engines can move."""
+
+    array: Var
+    offset: Size
+    strides: tuple[Size, ...]
+    """In elements, for each axis but the last, which is contiguous."""
+
+
+@lru_cache(maxsize=4096)
+def box_of(term: Term, axes: Sequence[Axis]) -> Box | None:
+    if not isinstance(term, Read) or not isinstance(term.array, Var) or not axes or (at := address(term)) is None:
+        return None
+    chunk = 16 // scalar_of(term.type).bytes
+    # An axis of length 1 never steps, so any stride describes it.
+    steps = [chunk if axis.extent == 1 else sizes.coefficient_of(at, axis) for axis in axes[:-1]]
+    strides = tuple(step for step in steps if step is not None and not _has_axes(step) and sizes.typical(step) > 0)
+    offset = sizes.substitute(at, dict.fromkeys(axes, 0))
+    contiguous = axes[-1].extent == 1 or sizes.coefficient_of(at, axes[-1]) == 1
+    aligned = all(sizes.divisor_of(size) % chunk == 0 for size in (offset, *strides))
+    assert term.array.memory is not None
+    if contiguous and aligned and len(strides) == len(steps) and term.array.memory.alignment % 16 == 0:
+        return None if _has_axes(offset) else Box(term.array, offset, strides)
+    return None
+
+
+def _has_axes(size: Size) -> bool:
+    return any(isinstance(variable, Axis) for variable in sizes.variables(size))

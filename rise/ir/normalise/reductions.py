@@ -1,0 +1,164 @@
+"""Reductions and scans: finds the associative operator in a step, so that rules may regroup it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from rise.ir import sizes
+from rise.ir.build import any_of, at_axes, cast, get, identity_of, instantiate, items, op, operator_of, where
+from rise.ir.indexed import Gen, Loop, Read, Red
+from rise.ir.normalise.leaves import Leaf, Value, elements
+from rise.ir.normalise.loops import Recurrence, ThreadState, first_form
+from rise.ir.normalise.stages import Stages
+from rise.ir.operations import COMMUTATIVE
+from rise.ir.sizes import Axis, Size
+from rise.ir.terms import Idx, Lambda, Name, Op, Term, Tuple, Var
+from rise.ir.types import F32, HALVES, TupleType, scalar_of
+
+SCAN_CHUNK = 128
+
+
+@dataclass
+class Monoid:
+    """`operands` over some axes, combined by `operator` from its `identity`; `finish` maps a total to the results."""
+
+    operator: Lambda
+    operand: Term
+    identity: Term
+    finish: Callable[[Term], list[Term]]
+
+
+@dataclass
+class Reduction:
+    """A regroupable fold of `step(state, element)` over the outer axes `shape` of `xs`."""
+
+    shape: tuple[Size, ...]
+    xs: Value
+    init: Value
+    step: Callable[[Value, Value], Value]
+    uniform: bool
+    """Whether states and elements have one type, so that the step itself is the associative operator."""
+    context: frozenset[Name]
+    history: bool = False
+
+    def run(self, stages: Stages) -> Value:
+        if 0 in self.shape and not self.history:
+            return self.init
+        return first_form(stages, self.init, self._regrouped) or self._in_order(stages)
+
+    def _in_order(self, stages: Stages) -> Value:
+        def step(state: Value, counter: Axis) -> Value:
+            strides = [sizes.product(self.shape[position + 1 :]) for position in range(len(self.shape))]
+            point = [counter // stride % size for stride, size in zip(strides, self.shape, strict=True)]
+            return self.step(state, elements(self.xs, point))
+
+        return Recurrence(sizes.product(self.shape), self.init, step, self.context, history=self.history).run(stages)
+
+    def _regrouped(self, form: ThreadState) -> Value | None:
+        stages = form.stages
+        axes = stages.axes(self.shape)
+        element, init = elements(self.xs, axes), form.scalars(self.init)
+        with form.variables() as (states, state):
+            step = form.scalars(self.step(state, element))
+        fault = any_of(leaf.fault for leaf in step)
+        if not fault.free.isdisjoint(states):
+            return None
+        monoids = [_known(stages, *parts, states) for parts in zip(states, step, init, strict=True)]
+        if None in monoids:
+            if not self.uniform:
+                return None
+            monoids = [self._general(form, element, init)]
+        results: Value = []
+        for monoid in monoids:
+            assert monoid is not None
+            total = _prefixes(stages, monoid, axes[0], form.axes) if self.history else _total(form, monoid, axes)
+            results += [Leaf(axes if self.history else (), result) for result in monoid.finish(total)]
+        fault = any_of([stages.anywhere(axes, fault), *(leaf.fault for leaf in init)])
+        return [stages.keep(leaf) for leaf in form.value([leaf.faulting(fault) for leaf in results])]
+
+    def _general(self, form: ThreadState, element: Value, init: Value) -> Monoid:
+        with form.variables() as (lefts, left), form.variables() as (rights, right):
+            combined = Tuple(tuple(leaf.body for leaf in form.scalars(self.step(left, right))))
+        a, b = (form.stages.variable(combined.type, stored=False) for _ in range(2))
+        fields = [get(side, position) for side in (a, b) for position in range(len(lefts))]
+        return Monoid(
+            Lambda((a, b), instantiate(combined, (*lefts, *rights), fields)),
+            Tuple(tuple(leaf.body for leaf in form.scalars(element))),
+            Tuple(tuple(leaf.body for leaf in init)),
+            lambda total: [get(total, position) for position in range(len(lefts))],
+        )
+
+
+def _known(stages: Stages, state: Var, step: Leaf, init: Leaf, states: Sequence[Var]) -> Monoid | None:
+    """The monoid of a step that has the form `state + g(element)`, for any commutative operation."""
+    name, operands, rest = None, [], step.body
+    while rest is not state:
+        if not isinstance(rest, Op) or len(rest.args) != 2:
+            return None
+        here, (rest, other) = rest.name, rest.args
+        if here == "subtract":
+            here, other = "add", op("negative", other)
+        elif state in other.free:
+            rest, other = other, rest
+        if here not in COMMUTATIVE or name not in (None, here) or not other.free.isdisjoint(states):
+            return None
+        name = here
+        operands.append(other)
+    if name is None:
+        return None
+    scalar = scalar_of(state.type)
+    inner = F32 if name == "add" and scalar in HALVES else scalar
+    operand, *others = (_widened(stages, term) if inner is not scalar else term for term in reversed(operands))
+    for other in others:
+        operand = op(name, operand, other)
+    identity, first = identity_of(name, inner), cast(init.body, inner)
+    return Monoid(
+        operator_of(name, inner),
+        operand,
+        identity,
+        lambda total: [cast(total if first is identity else op(name, first, total), scalar)],
+    )
+
+
+def _widened(stages: Stages, term: Term) -> Term:
+    """A half-precision summand in f32. If it is a product, that is not rounded."""
+    formula = term
+    while isinstance(formula, Read) and isinstance(stage := stages.definitions.get(formula.array), Gen):
+        if stage.body.type is not formula.type:
+            break
+        formula = instantiate(stage.body, stage.axes, formula.indices)
+    if isinstance(formula, Op) and formula.name == "multiply":
+        return op("multiply", *(cast(factor, F32) for factor in formula.args))
+    return cast(term, F32)
+
+
+def _shared(stages: Stages, term: Term, axes: Sequence[Axis]) -> Term:
+    if not stages.thread_states.isdisjoint(term.free):
+        return term
+    parts = tuple(leaf.body for leaf in stages.lift(term, axes))
+    return Tuple(parts) if isinstance(term.type, TupleType) else parts[0]
+
+
+def _total(form: ThreadState, monoid: Monoid, axes: tuple[Axis, ...]) -> Term:
+    return _shared(form.stages, Red(monoid.operator, axes, monoid.operand, monoid.identity), form.axes)
+
+
+def _prefixes(stages: Stages, monoid: Monoid, axis: Axis, outer: Sequence[Axis], levels: int = 3) -> Term:
+    """The inclusive prefix at `axis`. A long scan is cut into chunks, each started from a scan of their totals."""
+    operator, operand, start = monoid.operator, monoid.operand, monoid.identity
+    counter, point = axis, [Idx(axis)]
+    chunk: tuple[Axis, ...] = ()
+    if levels and not sizes.at_most(axis.extent, 2 * SCAN_CHUNK):
+        index, counter = stages.axes([sizes.ceil_divide(axis.extent, SCAN_CHUNK), SCAN_CHUNK])
+        operand = instantiate(operand, [axis], [Idx(index * SCAN_CHUNK + counter)])
+        totals = _shared(stages, Red(operator, (counter,), operand, start), (*outer, index))
+        earlier = _prefixes(stages, Monoid(operator, totals, start, monoid.finish), index, outer, levels - 1)
+        start = where(op("greater", Idx(index), Idx(0)), instantiate(earlier, [index], [Idx(index - 1)]), start)
+        chunk, point = (index,), list(at_axes((axis // SCAN_CHUNK, axis % SCAN_CHUNK)))
+    states = tuple(stages.variable(item.type, stored=False) for item in items(start))
+    state = Tuple(states) if isinstance(start.type, TupleType) else states[0]
+    step = instantiate(operator.body, operator.params, (state, operand))
+    loop = Loop(counter, states, Tuple(items(step)), Tuple(items(start)), history=True)
+    parts = tuple(leaf.under(chunk).at(point).body for leaf in stages.lift(loop, (*outer, *chunk)))
+    return Tuple(parts) if isinstance(start.type, TupleType) else parts[0]

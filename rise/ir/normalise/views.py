@@ -1,0 +1,87 @@
+"""The patterns that move no data, as index arithmetic."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from rise.ir import sizes
+from rise.ir.build import FALSE, any_of, in_range, inside, op
+from rise.ir.normalise.leaves import Leaf, select
+from rise.ir.normalise.stages import Stages
+from rise.ir.patterns import Join, Pad, Replicate, Slice, Slide, Split, Transpose, View
+from rise.ir.sizes import Axis, Size
+from rise.ir.terms import Idx, Term
+from rise.ir.types import shape_of
+
+
+def view(stages: Stages, pattern: View, leaf: Leaf) -> Leaf:
+    shape = shape_of(pattern.type)
+    match pattern:
+        case Transpose(_, order):
+            return leaf._replace(axes=(*(leaf.axes[position] for position in order), *leaf.axes[len(order) :]))
+        case Replicate(_, size, axis):
+            return leaf.at((), axis, stages.axes([size]))
+        case Slide(_, step, axis=axis) | Split(_, step, axis=axis):
+            outer, inner = stages.axes(shape[axis : axis + 2])
+            stride = pattern.step if isinstance(pattern, Slide) else step
+            return leaf.at([Idx(outer * stride + inner)], axis, (outer, inner))
+        case Join(_, axis):
+            (flat,), row = stages.axes([shape[axis]]), pattern.length(axis + 1)
+            return leaf.at([Idx(sizes.combine(operator, flat, row)) for operator in ("//", "%")], axis, [flat])
+        case Slice(_, start, count, step, axis):
+            (new,) = stages.axes([count])
+            return leaf.at([Idx(start + new * step)], axis, [new])
+    assert isinstance(pattern, Pad)
+    (new,) = stages.axes([shape[pattern.axis]])
+    source = _border(pattern.mode, new - pattern.before, pattern.length(pattern.axis))
+    return leaf.at([Idx(source)], pattern.axis, [new])
+
+
+def _border(mode: str, index: Size, length: Size) -> Size:
+    if length == 0:
+        return 0
+    if mode == "wrap":
+        return index % length
+    if mode != "edge":
+        period = 2 * length if mode == "symmetric" else sizes.maximum(2 * length - 2, 1)
+        index = sizes.minimum(index % period, period - (mode == "symmetric") - index % period)
+    return sizes.maximum(sizes.minimum(index, length - 1), 0)
+
+
+def pad_with(stages: Stages, pattern: Pad, leaf: Leaf, fill: Leaf) -> Leaf:
+    (new,) = stages.axes([shape_of(pattern.type)[pattern.axis]])
+    source = Idx(new - pattern.before)
+    inner = leaf.at([source], pattern.axis, [new])
+    border = fill.over(inner.axes[len(inner.axes) - len(fill.axes) :])
+    return select(inside(source, pattern.length(pattern.axis)), inner, border)
+
+
+def wrapped(index: Term, length: Size) -> tuple[Term, Term]:
+    """Where an index that may count from the end points, and whether that is out of range."""
+    if in_range(index, length):
+        return index, FALSE
+    position = op("where", op("less", index, Idx(0)), op("add", index, Idx(length)), index)
+    return position, op("invert", inside(position, length))
+
+
+def gather(leaf: Leaf, index: Leaf, axis: int) -> Leaf:
+    position, outside = wrapped(index.body, leaf.axes[axis].extent)
+    return leaf.at([position], axis).faulting(any_of((index.fault, outside)))
+
+
+def concatenate(stages: Stages, parts: Sequence[Leaf], axis: int) -> Leaf:
+    shape = list(parts[0].shape)
+    shape[axis] = sizes.total(part.shape[axis] for part in parts)
+    axes = stages.axes(shape)
+    return _choose([part for part in parts if part.shape[axis] != 0] or parts[:1], axes, axis, 0)
+
+
+def _choose(parts: Sequence[Leaf], axes: tuple[Axis, ...], axis: int, start: Size) -> Leaf:
+    """A binary search for the part that holds each index."""
+    if len(parts) == 1:
+        offset = 0 if parts[0].shape[axis] == 1 else axes[axis] - start
+        return parts[0].at([Idx(offset if position == axis else a) for position, a in enumerate(axes)], 0, axes)
+    half = len(parts) // 2
+    middle = start + sizes.total(part.shape[axis] for part in parts[:half])
+    first, second = _choose(parts[:half], axes, axis, start), _choose(parts[half:], axes, axis, middle)
+    return select(op("less", Idx(axes[axis]), Idx(middle)), first, second)

@@ -1,0 +1,98 @@
+"""The rule interface. One definition serves saturation, directed strategies and the replay of derivations."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from rise.hardware.targets import Target
+from rise.ir.errors import RiseTypeError
+from rise.ir.terms import Term
+
+
+@dataclass(frozen=True)
+class Hole:
+    """Matches anything, and names it. Holes of one name match the same thing."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Pattern:
+    """Matches terms of class `head` whose listed fields match; the other fields may be anything."""
+
+    head: type[Term]
+    fields: tuple[tuple[str, Any], ...]
+
+
+def like(head: type[Term], **fields: Any) -> Pattern:
+    """A pattern. Each field is a value to equal, a `Hole`, a pattern, or a tuple of those."""
+    return Pattern(head, tuple(fields.items()))
+
+
+def pattern_of(term: Term, holes: Mapping[Any, str]) -> Pattern | Hole:
+    """The pattern that matches `term`, with anything in the places of the subterms `holes`."""
+    if term in holes:
+        return Hole(holes[term])
+    fields = term.fields()
+    for name in term.subterms:
+        if (value := fields[name]) is not None:
+            many = isinstance(value, tuple)
+            fields[name] = tuple(pattern_of(part, holes) for part in value) if many else pattern_of(value, holes)
+    return like(type(term), **fields)
+
+
+def matches(pattern: Any, value: Any, found: dict[str, Any]) -> bool:
+    match pattern:
+        case Hole(name):
+            return bool(found.setdefault(name, value) == value)
+        case Pattern(head, fields):
+            return type(value) is head and all(matches(part, getattr(value, name), found) for name, part in fields)
+        case tuple() if isinstance(value, tuple) and len(value) == len(pattern):
+            return all(matches(part, item, found) for part, item in zip(pattern, value, strict=True))
+    return bool(pattern == value)
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    """An equation from left to right.
+
+    `right` is given the matched term, and by name any holes and the `target` that it asks for. It yields each term
+    that the match equals: none if a condition fails, several if there is a choice to make.
+    """
+
+    name: str
+    left: Pattern
+    right: Callable[..., Iterable[Term]]
+    equation: str = ""
+
+    @cached_property
+    def _wanted(self) -> list[str]:
+        return list(inspect.signature(self.right).parameters)[1:]
+
+    def apply(self, term: Term, target: Target) -> list[Term]:
+        found: dict[str, Any] = {"target": target}
+        if not matches(self.left, term, found):
+            return []
+        results = list(self.right(term, **{name: found[name] for name in self._wanted}))
+        for result in results:
+            if result.type is not term.type or not result.free <= term.free:
+                raise RiseTypeError(
+                    f"the rule {self.name} turned a {term.type} into a {result.type}, or into one with a new variable"
+                )
+        return results
+
+    def __repr__(self) -> str:
+        return f"{self.name}: {self.equation}"
+
+
+def rule(left: Pattern, name: str | None = None) -> Callable[[Callable[..., Iterable[Term]]], Rule]:
+    """Makes a rule of a function, whose docstring begins with the equation."""
+
+    def define(right: Callable[..., Iterable[Term]]) -> Rule:
+        return Rule(name or right.__name__, left, right, (inspect.getdoc(right) or "").partition("\n")[0])
+
+    return define

@@ -1,0 +1,226 @@
+"""The bridge to egglog, which holds the e-graph, matches the rules' left sides and keeps congruence.
+
+Every term is entered under a number, as `(T n)`. egglog records each match in a relation; the rule's right side is
+computed here, on terms that stand for the matched classes, and its results are unioned in.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple, TypeAlias
+
+from rise.hardware.targets import Target
+from rise.ir.build import replace
+from rise.ir.terms import Term
+from rise.ir.traverse import postorder
+from rise.ir.types import ScalarType
+from rise.rules.rule import Hole, Pattern, Rule
+
+# What a subterm field holds. Each is a node of the e-graph.
+Node: TypeAlias = "Term | tuple[Term, ...] | None"
+
+
+@dataclass(frozen=True)
+class Budget:
+    iterations: int = 30
+    nodes: int = 4000
+    """Beyond those of the term itself."""
+    matches: int = 300
+    """For each rule."""
+    forms: int = 6
+    """How many equal spellings of a formula a rule is shown."""
+
+
+class Equation(NamedTuple):
+    rule: Rule
+    left: Term
+    right: Term
+    choice: int
+
+
+class EGraph:
+    def __init__(self, root: Term, rules: Sequence[Rule], target: Target, budget: Budget = Budget()) -> None:  # noqa: B008
+        from egglog import bindings
+
+        self._egglog = bindings.EGraph()
+        self._rules, self._target, self._budget = rules, target, budget
+        self._numbers: dict[Node, int] = {}
+        self._nodes: list[Node] = []
+        self._values: dict[Any, int] = {}
+        self._constructors: set[str] = set()
+        self._variables: dict[Rule, list[tuple[str, bool]]] = {}
+        self._tried: dict[Rule, set[Term]] = defaultdict(set)
+        self._members: dict[Any, list[Node]] = {}
+        self._class_of: dict[Node, Any] = {}
+        self._forms: dict[Term, list[Term]] = {}
+        self._formulas_changed = False
+        self.equations: list[Equation] = []
+        self.exhausted: set[str] = set()
+        """The rules that reached their limit of matches."""
+        self._run("(sort Term)")
+        self._run("(constructor T (i64) Term)")
+        self._add(root)
+        self.stop_reason = self._saturate()
+
+    def __len__(self) -> int:
+        return len(self._nodes)
+
+    def class_of(self, term: Term) -> Any:
+        return self._class_of[term]
+
+    def equals(self, term: Term) -> list[Term]:
+        """The terms known to equal `term`, oldest first."""
+        return self._members[self._class_of[term]]  # type: ignore[return-value]
+
+    def _saturate(self) -> str:
+        for number, rule in enumerate(self._rules):
+            self._declare(f"Match{number}", rule)
+        # egglog's own limits are soft and it cannot be interrupted, so it takes one iteration at a time.
+        most_nodes = len(self) + self._budget.nodes
+        for _ in range(self._budget.iterations):
+            self._run("(run 1)")
+            tables, before = self._read(), len(self.equations)
+            matches = [(rule, tables[f"Match{number}"].rows) for number, rule in enumerate(self._rules)]
+            for rule, term in [(rule, term) for rule, rows in matches for row in rows for term in self._terms(rule, row)]:
+                self._apply(rule, term)
+                if len(self) > most_nodes:
+                    self._read()
+                    return "node limit"
+            if len(self.equations) == before:
+                return "match limit" if self.exhausted else "saturated"
+        self._read()
+        return "iteration limit"
+
+    def _run(self, command: str) -> None:
+        # One small text for each command: egglog 13 parses in quadratic space.
+        self._egglog.run_program(*self._egglog.parse_program(command))
+
+    def _constructor(self, name: str, values: int, children: int) -> str:
+        if name not in self._constructors:
+            self._constructors.add(name)
+            self._run(f"(constructor {name} ({'i64 ' * values}{'Term ' * children}) Term)")
+        return name
+
+    def _head(self, head: type[Term]) -> tuple[str, list[str]]:
+        """The constructor for a class of terms, and the fields that it takes: plain values, then subterms."""
+        plain = [name for name in head.field_names() if name not in head.subterms]
+        return self._constructor(f"N_{head.keyword}", len(plain), len(head.subterms)), [*plain, *head.subterms]
+
+    def _list(self, items: Sequence[str]) -> str:
+        return f"({self._constructor(f'List{len(items)}', 0, len(items))} {' '.join(items)})"
+
+    def _value(self, value: Any) -> str:
+        return str(self._values.setdefault(value, len(self._values)))
+
+    def _add(self, root: Term) -> str:
+        for term in postorder(root, children=lambda term: () if term in self._numbers else term.children):
+            if term not in self._numbers:
+                name, fields = self._head(type(term))
+                parts = [(self._child if f in term.subterms else self._value)(getattr(term, f)) for f in fields]
+                self._enter(term, f"({name} {' '.join(parts)})")
+        return self._child(root)
+
+    def _child(self, node: Node) -> str:
+        if node not in self._numbers:
+            assert not isinstance(node, Term)
+            self._enter(node, self._list([self._child(term) for term in node or ()]))
+        return f"(T {self._numbers[node]})"
+
+    def _enter(self, node: Node, expression: str) -> None:
+        self._numbers[node] = len(self._nodes)
+        self._nodes.append(node)
+        self._run(f"(union (T {self._numbers[node]}) {expression})")
+
+    def _declare(self, relation: str, rule: Rule) -> None:
+        variables: dict[str, bool] = {}
+
+        def text(pattern: Any, is_node: bool, path: str) -> str:
+            if isinstance(pattern, Pattern):
+                (name, fields), given = self._head(pattern.head), dict(pattern.fields)
+                parts = [text(given.get(f, ...), f in pattern.head.subterms, f"{path}_{f}") for f in fields]
+                return f"({name} {' '.join(parts)})"
+            if is_node and isinstance(pattern, tuple):
+                return self._list([text(part, True, f"{path}_{n}") for n, part in enumerate(pattern)])
+            if pattern is ... or isinstance(pattern, Hole):
+                variables[_variable(pattern, path)] = is_node
+                return _variable(pattern, path)
+            return (self._add(pattern) if pattern is not None else self._child(None)) if is_node else self._value(pattern)
+
+        left = text(rule.left, True, "at")
+        self._variables[rule] = list(variables.items())
+        self._run(f"(relation {relation} ({' '.join('Term' if node else 'i64' for node in variables.values())}))")
+        self._run(f"(rule ((= matched {left})) (({relation} {' '.join(variables)})))")
+
+    def _read(self) -> dict[str, Any]:
+        tables = self._egglog.freeze().functions
+        numbered = sorted((self._egglog.value_to_i64(row.inputs[0]), row.output) for row in tables["T"].rows)
+        self._members, self._forms = defaultdict(list), {}
+        for number, eclass in numbered:
+            self._members[eclass].append(self._nodes[number])
+            self._class_of[self._nodes[number]] = eclass
+        return tables  # type: ignore[no-any-return]
+
+    def _terms(self, rule: Rule, row: Any) -> Iterator[Term]:
+        """Terms for one match: from the oldest term of each class, and then with one formula respelled."""
+        values = list(self._values)
+        bound = {
+            name: self._members[value][0] if is_node else values[self._egglog.value_to_i64(value)]
+            for (name, is_node), value in zip(self._variables[rule], row.inputs, strict=True)
+        }
+        yield _instance(rule.left, bound, "at")
+        if self._formulas_changed:
+            for name, is_node in self._variables[rule]:
+                if is_node and isinstance(formula := bound[name], Term) and isinstance(formula.type, ScalarType):
+                    for form in self._forms_of(formula)[1:]:
+                        yield _instance(rule.left, bound | {name: form}, "at")
+
+    def _forms_of(self, formula: Term) -> list[Term]:
+        """`formula`, and what it becomes when subterms give way to their equals, fewest changes first."""
+        if formula not in self._forms:
+            forms = self._forms[formula] = [formula]
+            for form in forms:
+                known = (part for part in reversed(list(postorder(form))) if part in self._class_of)
+                changes = ((part, other) for part in known for other in self._rewrites(part))
+                for part, other in islice(changes, self._budget.forms):
+                    if len(forms) < self._budget.forms and (changed := replace(form, {part: other})) not in forms:
+                        forms.append(changed)
+        return self._forms[formula]
+
+    def _rewrites(self, term: Term) -> Iterator[Term]:
+        """Equal terms that differ at the root, and are no older."""
+        newer = self.equals(term)[self.equals(term).index(term) + 1 :]
+        return (other for other in newer if self.node_of(other) != self.node_of(term) and other.free <= term.free)
+
+    def node_of(self, term: Term) -> tuple[Any, ...]:
+        """What congruent terms have in common."""
+        plain = (value for name, value in term.fields().items() if name not in term.subterms)
+        return type(term), *plain, *map(self.class_of, term.children)
+
+    def _apply(self, rule: Rule, term: Term) -> None:
+        tried = self._tried[rule]
+        if term in tried:
+            return
+        if len(tried) >= self._budget.matches:
+            self.exhausted.add(rule.name)
+            return
+        tried.add(term)
+        for choice, result in enumerate(rule.apply(term, self._target)):
+            self._run(f"(union {self._add(term)} {self._add(result)})")
+            self.equations.append(Equation(rule, term, result, choice))
+            self._formulas_changed |= isinstance(term.type, ScalarType) and not hasattr(term, "level")
+
+
+def _variable(pattern: Any, path: str) -> str:
+    return f"hole_{pattern.name.encode().hex()}" if isinstance(pattern, Hole) else path
+
+
+def _instance(pattern: Any, bound: dict[str, Any], path: str) -> Any:
+    if isinstance(pattern, Pattern):
+        given = dict(pattern.fields)
+        return pattern.head(*(_instance(given.get(f, ...), bound, f"{path}_{f}") for f in pattern.head.field_names()))
+    if isinstance(pattern, tuple):
+        return tuple(_instance(part, bound, f"{path}_{n}") for n, part in enumerate(pattern))
+    return bound[_variable(pattern, path)] if pattern is ... or isinstance(pattern, Hole) else pattern

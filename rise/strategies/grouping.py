@@ -1,0 +1,208 @@
+"""Groups stages into kernels: decides which arrays are computed where they are read, and which are stored."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from rise.ir import sizes
+from rise.ir.build import LONGEST_INDEX, in_range, instantiate, items, rebuilt, size_of, substitute, unused_name
+from rise.ir.canonical import canonical
+from rise.ir.indexed import Bind, Checked, Combine, Gen, Loop, Pack, Read, Red, Store
+from rise.ir.operations import OPERATIONS
+from rise.ir.sizes import Axis
+from rise.ir.terms import Lambda, Name, Op, Term, Var, free_in
+from rise.ir.traverse import postorder
+from rise.ir.types import ArrayType, shape_of
+
+# Operations that cost about as much as storing an element and reading it back.
+WORK_OF_A_STORE = 100
+# A loop of no more steps than this counts as part of an element's arithmetic.
+SHORT_LOOP = 32
+# An array this many times larger than what it is computed from, such as an outer product, is rarely worth storing.
+EXPANSION = 8
+
+
+def group(program: Lambda) -> Lambda:
+    """The normalised `program` with one stage for each kernel, under canonical names."""
+    assert isinstance(program.body, Store)
+    taken = {name.name for name in program.params}
+    return program.replace(body=_named(_Grouping(program.body).run(), taken))
+
+
+@dataclass(eq=False)
+class _Kernel:
+    axes: tuple[Axis, ...]
+    loops: bool
+    """Whether it has a long loop. The rules schedule one such loop in a kernel."""
+
+
+@dataclass(frozen=True)
+class _Access:
+    read: Read
+    kernel: _Kernel
+    inner: tuple[Axis, ...]
+    """The axes of the loops around the read, inside the kernel's own."""
+
+
+@dataclass
+class _Origin:
+    """What it takes to compute an element afresh from arrays that are stored anyway."""
+
+    work: dict[Term, int] = field(default_factory=dict)
+    elements: int = 1
+
+
+class _Grouping:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.accesses: dict[Term, dict[_Access, None]] = defaultdict(dict)
+        self.formulas: dict[Term, Term] = {}
+        self.pinned: set[Name] = set(store.body.free)
+        self.origins: dict[Term, _Origin] = {}
+        for bind in store.binds:
+            self._trace_origin(bind)
+
+    def run(self) -> Store:
+        kept = []
+        for bind in reversed(self.store.binds):
+            value, accesses = bind.value, [access for v in bind.variables for access in self.accesses[v]]
+            pinned = not self.pinned.isdisjoint(bind.variables) or isinstance(value, Var)
+            if not pinned and isinstance(value, Gen) and self._fuses(value, bind.variables[0], accesses):
+                self._fuse(value, bind.variables, accesses)
+            elif pinned or accesses:
+                kept.append(self._keep(bind))
+        return Store(tuple(self._expanded(bind) for bind in reversed(kept)), self.store.body)
+
+    def _trace_origin(self, bind: Bind) -> None:
+        if not isinstance(bind.value, Gen) or _longest_loop(bind.value.body):
+            return
+        origin = _Origin()
+        for term in postorder(bind.value.body):
+            if isinstance(term, Op | Read):
+                origin.work[term] = OPERATIONS[term.name].work if isinstance(term, Op) else 0
+            if isinstance(term, Read):
+                earlier = self.origins.get(term.array) or _Origin({term: 2}, _elements(term.array))
+                origin.elements = max(origin.elements, earlier.elements)
+                # Past a point the exact figure no longer matters, and adding it up would take quadratic time.
+                if len(origin.work) < EXPANSION * WORK_OF_A_STORE // 4:
+                    origin.work.update(earlier.work)
+        self.origins[bind.variables[0]] = origin
+
+    def _fuses(self, stage: Gen, variable: Var, accesses: list[_Access]) -> bool:
+        copies = {(access.kernel, access.read.indices) for access in accesses}
+        if isinstance(stage.body.type, ArrayType):
+            return False
+        if any(len(str(size_of(index))) > LONGEST_INDEX for _, indices in copies for index in indices):
+            return False
+        if steps := _longest_loop(stage.body):
+            room = all(steps <= SHORT_LOOP or not (access.kernel.loops or access.inner) for access in accesses)
+            return len(copies) <= 1 and room and all(_reads_each_once(access) for access in accesses)
+        origin = self.origins[variable]
+        budget = WORK_OF_A_STORE * (EXPANSION if _elements(variable) > EXPANSION * origin.elements else 1)
+        return len(copies) <= 1 or len(copies) * sum(origin.work.values()) <= budget
+
+    def _fuse(self, stage: Gen, variables: tuple[Var, ...], accesses: list[_Access]) -> None:
+        for access in accesses:
+            element = instantiate(stage.body, stage.axes, access.read.indices)
+            formula = self.formulas[access.read] = items(element)[variables.index(access.read.array)]
+            access.kernel.loops |= _longest_loop(stage.body) > SHORT_LOOP
+            self._note_reads(formula, access.kernel, access.inner)
+
+    def _keep(self, bind: Bind) -> Bind:
+        match bind.value:
+            case Gen(axes, body):
+                self._note_reads(body, _Kernel(axes, _longest_loop(body) > SHORT_LOOP), ())
+            case Combine(operator, Gen() as base, Gen() as updates):
+                self.pinned |= operator.free
+                for part in (base, updates):
+                    self._note_reads(part.body, _Kernel(part.axes, True), ())
+            case Loop() as loop:
+                parts = {name: part for name in loop.scope if isinstance(part := getattr(loop, name), Store)}
+                bind = bind.replace(value=loop.replace(**{name: _Grouping(p).run() for name, p in parts.items()}))
+                self.pinned |= bind.free
+        return bind
+
+    def _note_reads(self, root: Term, kernel: _Kernel, inner: tuple[Axis, ...]) -> None:
+        for term in postorder(root, children=lambda term: () if isinstance(term, Red | Loop) else term.children):
+            if isinstance(term, Read):
+                self.accesses[term.array][_Access(term, kernel, inner)] = None
+            elif isinstance(term, Red | Loop):
+                for child in term.children:
+                    self._note_reads(child, kernel, (*inner, *_loop_axes(term)))
+
+    def _expanded(self, bind: Bind) -> Bind:
+        if not isinstance(bind.value, Gen | Combine):
+            return bind
+        done: dict[Term, Term] = {}
+        for term in postorder(bind.value, children=lambda t: [self.formulas[t]] if t in self.formulas else t.children):
+            fused = term in self.formulas
+            done[term] = done[self.formulas[term]] if fused else rebuilt(term, [done[c] for c in term.children])
+        return bind.replace(value=done[bind.value])
+
+
+def _elements(array: Term) -> int:
+    return math.prod(map(sizes.typical, shape_of(array.type)))
+
+
+def _loop_axes(term: Red | Loop) -> tuple[Axis, ...]:
+    return term.axes if isinstance(term, Red) else (term.axis,)
+
+
+def _longest_loop(body: Term) -> int:
+    """The steps of the longest loop in `body`, or 0 if it has none."""
+    loops = (_loop_axes(term) for term in postorder(body) if isinstance(term, Red | Loop))
+    return max((max(1, math.prod(sizes.typical(axis.extent) for axis in axes)) for axes in loops), default=0)
+
+
+def _reads_each_once(access: _Access) -> bool:
+    """Whether each point of the reader takes an element of its own, which exists, by a plain affine index."""
+    unmatched = {axis for axis in (*access.kernel.axes, *access.inner) if axis.extent != 1}
+    for index, extent in zip(access.read.indices, shape_of(access.read.array.type), strict=True):
+        size, axes = size_of(index), [name for name in index.free if isinstance(name, Axis)]
+        if size is None or not in_range(index, extent) or len(axes) > 1:
+            return False
+        if any(sizes.coefficient_of(size, axis) is None for axis in axes):
+            return False
+        unmatched.difference_update(axes)
+    return not unmatched
+
+
+def _results(result: Term) -> Iterator[Term]:
+    if isinstance(result, Checked):
+        result = result.result
+    return iter(result.leaves if isinstance(result, Pack) else [result])
+
+
+def _named(store: Store, taken: set[str], names: dict[Name, Term] | None = None) -> Store:
+    """Names arrays and axes by their place, whatever the normaliser called them."""
+    outputs = set(_results(store.body)) if names is None else set()
+    names = dict(names or {})
+
+    def fresh(variables: Iterable[Var], stem: str) -> tuple[Var, ...]:
+        for variable in variables:
+            names[variable] = variable.replace(name=unused_name("out" if variable in outputs else stem, taken))
+            taken.add(names[variable].name)  # type: ignore[attr-defined]
+        return tuple(names[variable] for variable in variables)  # type: ignore[misc]
+
+    def renamed(term: Term) -> Term:
+        return substitute(term, {name: names[name] for name in free_in([term]) if name in names})
+
+    binds = []
+    for bind in store.binds:
+        match bind.value:
+            case Var():
+                binds.append(bind)
+                continue
+            case Loop() as loop:
+                changes = {"states": fresh(loop.states, "state")}
+                for part in loop.subterms:
+                    if (child := getattr(loop, part)) is not None:
+                        changes[part] = _named(child, taken, names) if isinstance(child, Store) else renamed(child)  # type: ignore[assignment]
+                value: Term = loop.replace(**changes)
+            case _:
+                value = canonical(renamed(bind.value))
+        binds.append(Bind(fresh(bind.variables, "tmp"), value))
+    return Store(tuple(binds), renamed(store.body))
