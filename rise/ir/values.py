@@ -97,7 +97,7 @@ def size_value(size: Size, bound: Mapping[Any, int]) -> int:
 
 
 def _where(size: Size, bound: Mapping[Any, int]) -> str:
-    values = sorted(f"{symbol} = {bound[symbol]}" for symbol in sizes.variables(size))
+    values = sorted(f"{symbol} = {bound[symbol]}" for symbol in bound.keys() & sizes.variables(size))
     return f", where {' and '.join(values)}" if values else ""
 
 

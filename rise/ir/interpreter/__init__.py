@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from rise.ir import traverse, values
-from rise.ir.errors import RiseIndexError, RiseTypeError, RiseValueError
+from rise.ir.errors import LimitError, RiseIndexError, RiseTypeError, RiseValueError, ScheduleError
 from rise.ir.interpreter import loops, reductions, scatters, tiles, views  # noqa: F401 (they register meanings)
 from rise.ir.interpreter.leaves import Leaf, flatten, unflatten
 from rise.ir.interpreter.schedule import Scheduler
@@ -34,11 +34,17 @@ def evaluate(term: Term, *args: Any) -> Any:
         (array.shape for leaves in arrays.values() for array in leaves),
     )
     values.check_conditions(traverse.conditions(term), sizes)
+    scope = Scope(Scheduler(), sizes)
     names = {param: unflatten(param.type, map(Leaf, leaves)) for param, leaves in arrays.items()}
     with np.errstate(all="ignore"):
-        leaves = flatten(Scope(Scheduler(), sizes).bind(names.items()).run(body))
+        try:
+            leaves = flatten(scope.bind(names.items()).run(body))
+        except RecursionError:
+            raise LimitError("the term's binders nest too deeply to evaluate") from None
         if any(leaf.fault is not None and leaf.fault.any() for leaf in leaves):
             raise RiseIndexError("an index is out of range, and the result depends on it")
+        if [leaf.shape for leaf in leaves] != [scope.shape(type_) for type_ in leaf_types(body.type)]:
+            raise ScheduleError(f"the term gives only a tile of its result {body.type}")
         return values.assemble(body.type, [np.array(leaf.array, order="C") for leaf in leaves])
 
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -26,7 +26,8 @@ LARGE_PRODUCT = 1 << 12
 MOST_OPERATIONS = 128
 
 Shape: TypeAlias = tuple[int, ...]
-Block: TypeAlias = tuple[slice, ...]
+Block: TypeAlias = tuple[Any, ...]
+"""A slice for each axis."""
 Data: TypeAlias = "NDArray | Deferred"
 
 
@@ -36,8 +37,8 @@ class Deferred:
     def __init__(self, function: Function, operands: Sequence[Data], scalar: ScalarType, is_product: bool) -> None:
         self.function, self.operands, self.scalar, self.is_product = function, operands, scalar, is_product
         self.dtype = scalar.dtype
-        self.shape = common_shape(operand.shape for operand in operands)
-        self.varying = common_shape(map(varying, operands))
+        self.shape: Shape = common_shape(operand.shape for operand in operands)
+        self.varying: Shape = common_shape(map(varying, operands))
         self.below: dict[Deferred, None] = {}
         """The deferred results that this one needs, each after those that it needs."""
         for operand in operands:

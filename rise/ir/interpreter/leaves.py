@@ -14,7 +14,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rise.ir.interpreter import deferred, scalars
-from rise.ir.interpreter.deferred import Data, Shape, common_shape, compact, expand
+from rise.ir.interpreter.deferred import Data, Deferred, Shape, common_shape, compact, expand
 from rise.ir.types import TupleType, Type, element_of, scalar_of, type_of_dtype
 from rise.ir.values import NDArray
 
@@ -170,20 +170,29 @@ def concatenated(values: Sequence[Value], depth: int, axis: int = 0) -> Value:
 
 def gathered(value: Value, depth: int, indices: Sequence[Leaf]) -> Value:
     """The element at `indices` of the first axes, in absolute coordinates. An index out of range is clamped."""
-    subscripts = [compact(index.lifted(depth).array) for index in indices]
-    mask = faults_of(indices)
+    subscripts, mask = [index.lifted(depth).data for index in indices], faults_of(indices)
 
     def gather(leaf: Leaf) -> Leaf:
-        origin = (*leaf.origin, *[0] * len(indices))
-        places = [
-            np.asarray(np.minimum(np.maximum(index - start if start else index, 0), length - 1))
-            for index, start, length in zip(subscripts, origin, leaf.shape, strict=False)
-        ]
+        def clamped(arrays: Iterable[NDArray]) -> list[NDArray]:
+            sides = zip(arrays, (*leaf.origin, *[0] * len(indices)), leaf.shape, strict=False)
+            return [np.asarray(np.minimum(np.maximum(index - start, 0), length - 1)) for index, start, length in sides]
+
+        if any(isinstance(index, Deferred) for index in subscripts) and _is_table(leaf, len(indices)):
+            # The indices are too many to build, so the elements are too.
+            table, scalar = leaf.array.reshape(leaf.shape), scalar_of(type_of_dtype(leaf.data.dtype))
+            return Leaf(deferred.apply(lambda *at: table[tuple(clamped(at))], subscripts, scalar), depth)
+        places = clamped(compact(deferred.build(index)) for index in subscripts)
         result = leaf.lifted(depth).moved(lambda array: _take(array, depth, places))
         result.origin = leaf.origin[len(indices) :]
-        return result.faulted(mask)
+        return result
 
-    return each(gather, value)
+    return each(lambda leaf: gather(leaf).faulted(mask), value)
+
+
+def _is_table(leaf: Leaf, rank: int) -> bool:
+    """Whether this is one plain array of that rank for the whole batch."""
+    plain = leaf.fault is None and not isinstance(leaf.data, Deferred)
+    return plain and len(leaf.shape) == rank and 0 not in leaf.shape and set(leaf.data.shape[: leaf.outer]) <= {1}
 
 
 def _take(array: NDArray, depth: int, places: Sequence[NDArray]) -> NDArray:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rise.ir.interpreter.deferred import Deferred, Shape, compact
+from rise.ir.interpreter.deferred import Deferred, Shape, blocks, compact, part, varying
 from rise.ir.interpreter.leaves import (
     Leaf,
     Value,
@@ -16,6 +16,7 @@ from rise.ir.interpreter.leaves import (
     concatenated,
     counting,
     each,
+    elementwise,
     flatten,
     gathered,
     moved,
@@ -39,6 +40,7 @@ from rise.ir.patterns import (
     Transpose,
     Zip,
 )
+from rise.ir.types import BOOL, I64
 from rise.ir.values import NDArray
 
 
@@ -146,10 +148,10 @@ def _subscript(term: Index, scope: Scope) -> Value:
 
 def checked_index(index: Leaf, length: int) -> Leaf:
     """An index counted from the start, and at fault where it is out of range."""
-    places = compact(index.array)
-    places = np.where(places < 0, places + length, places)
-    outside = np.asarray((places < 0) | (places >= length))
-    return Leaf(places, index.outer, index.fault).faulted(Leaf(outside, index.outer) if outside.any() else None)
+    places = elementwise(lambda i: np.where(i < 0, i + length, i), [index], I64)
+    outside = elementwise(lambda i: np.asarray((i < 0) | (i >= length)), [places], BOOL)
+    any_outside = any(part(outside.data, block).any() for block in blocks(varying(outside.data)))
+    return places.faulted(outside) if any_outside else places
 
 
 @meaning.register

@@ -1,0 +1,53 @@
+"""Text to terms: `parse(str(term)) is term`. docs/terms.md describes the syntax, and grammar.lark is its grammar."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+from importlib.resources import files
+from itertools import accumulate
+from typing import Any
+
+from rise.ir.errors import LimitError, ParseError, RiseTypeError
+from rise.ir.limits import MAX_TERMS
+from rise.ir.parser.fields import DEEPEST
+from rise.ir.parser.terms import TermReader
+from rise.ir.terms import Term
+
+_TEXT = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|`[^`\n]*`|#[^\n]*')
+_PIECES_PER_TERM = 8
+"""A printed term has fewer operators, brackets and commas than this, on average."""
+
+
+def parse(text: str) -> Term:
+    """The term that `text` spells. Raises `ParseError`, with a line and a column, or `LimitError`."""
+    import lark
+
+    if not isinstance(text, str):
+        raise RiseTypeError(f"parse: expected text, found a {type(text).__name__}")
+    _refuse_at_a_glance(text)
+    try:
+        tree = _grammar().parse(text)
+    except lark.UnexpectedCharacters as error:
+        raise ParseError(f"line {error.line}, column {error.column}: unexpected {error.char!r}") from None
+    except lark.UnexpectedToken as error:
+        found = "end of text" if error.token.type == "$END" else repr(error.token[:40])
+        raise ParseError(f"line {error.line}, column {error.column}: unexpected {found}") from None
+    return TermReader().whole(tree)
+
+
+@cache
+def _grammar() -> Any:
+    import lark
+
+    source = files(__name__).joinpath("grammar.lark").read_text("utf-8")
+    return lark.Lark(source, start="block", parser="lalr", lexer="basic")
+
+
+def _refuse_at_a_glance(text: str) -> None:
+    code = _TEXT.sub("", text)
+    if sum(map(code.count, "([{,.;+-*/%&|^<>~")) > _PIECES_PER_TERM * MAX_TERMS:
+        raise LimitError(f"the text is too long: a program may have at most {MAX_TERMS} terms")
+    depths = accumulate(1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", code))
+    if any(depth > 2 * DEEPEST for depth in depths):
+        raise LimitError(f"the text nests more than {DEEPEST} deep")
