@@ -94,7 +94,7 @@ def test_bf16_in_clusters_of_four():
     [
         ("barrier_wait(full + 8 * s, it / STAGES & 1);", "wgmma .* write by a TMA load"),
         ("barrier_wait(empty + 8 * s, (it / STAGES & 1) ^ 1);", "race|already has all its arrivals"),
-        ("wgmma_wait<0>();", "before the wait for a wgmma|without a wait for a wgmma"),
+        ("wgmma_wait<0>();", "race.* wgmma|without a wait for a wgmma"),
         ("tma_store_wait_read<1>();", "stmatrix .* before the wait"),
         ("async_proxy_fence();", "lacks an async_proxy_fence"),
         ("cluster_sync();", "after it has ended|may still arrive"),

@@ -1,34 +1,38 @@
 // Out of range, these give what x86 gives, so that both devices agree with NumPy.
-template <class Float> DEVICE i32 to_i32(Float x) { return fabs(x) < Float(0x1p31) ? i32(x) : i32(1u << 31); }
+template <class Float> __device__ i32 to_i32(Float x) { return fabs(x) < Float(0x1p31) ? i32(x) : i32(1u << 31); }
 
-template <class Float> DEVICE i64 to_i64(Float x) { return fabs(x) < Float(0x1p63) ? i64(x) : i64(1ull << 63); }
+template <class Float> __device__ i64 to_i64(Float x) { return fabs(x) < Float(0x1p63) ? i64(x) : i64(1ull << 63); }
 
-template <class Float> DEVICE u64 to_u64(Float x) {
+template <class Float> __device__ u64 to_u64(Float x) {
   return x >= Float(0x1p63) ? u64(to_i64(x - Float(0x1p63))) ^ 1ull << 63 : u64(to_i64(x));
 }
 
 // Narrows to f32 and marks an inexact result in the last bit, so that rounding it again is like rounding once.
-DEVICE f32 round_to_odd(f64 x) {
+inline __device__ f32 round_to_odd(f64 x) {
   const f32 nearest = f32(x);
   if (f64(nearest) == x || x != x) return nearest;
   return bit_cast<f32>((bit_cast<u32>(nearest) - (fabs(f64(nearest)) > fabs(x))) | 1);
 }
-DEVICE f32 round_to_odd(u64 x) { return round_to_odd(f64(x >> 53 && x % 2048 ? (x | 2048) >> 11 << 11 : x)); }
-DEVICE f32 round_to_odd(i64 x) { return x < 0 ? -round_to_odd(0 - u64(x)) : round_to_odd(u64(x)); }
+inline __device__ f32 round_to_odd(u64 x) {
+  return round_to_odd(f64(x >> 53 && x % 2048 ? (x | 2048) >> 11 << 11 : x));
+}
+inline __device__ f32 round_to_odd(i64 x) { return x < 0 ? -round_to_odd(0 - u64(x)) : round_to_odd(u64(x)); }
 
-template <class Int> DEVICE Int floor_quotient(Int a, Int b) {
+template <class Int> __device__ Int floor_quotient(Int a, Int b) {
   if (b == 0 || b == -1) return Int(u64(a) * u64(b));
   return Int(a / b - (a % b != 0 && (a < 0) != (b < 0)));
 }
 
-template <class Int> DEVICE Int truncated_remainder(Int a, Int b) { return b == 0 || b == -1 ? Int(0) : Int(a % b); }
+template <class Int> __device__ Int truncated_remainder(Int a, Int b) {
+  return b == 0 || b == -1 ? Int(0) : Int(a % b);
+}
 
-template <class Int> DEVICE Int floor_remainder(Int a, Int b) {
+template <class Int> __device__ Int floor_remainder(Int a, Int b) {
   const Int rest = truncated_remainder(a, b);
   return rest != 0 && (rest < 0) != (b < 0) ? Int(rest + b) : rest;
 }
 
-template <class Unsigned> DEVICE Unsigned unsigned_power(Unsigned base, Unsigned exponent) {
+template <class Unsigned> __device__ Unsigned unsigned_power(Unsigned base, Unsigned exponent) {
   Unsigned result = 1;
   for (; exponent; exponent >>= 1, base *= base)
     if (exponent & 1) result *= base;
@@ -36,18 +40,18 @@ template <class Unsigned> DEVICE Unsigned unsigned_power(Unsigned base, Unsigned
 }
 
 // A negative exponent gives the true power, truncated.
-template <class Int> DEVICE Int signed_power(Int base, Int exponent) {
+template <class Int> __device__ Int signed_power(Int base, Int exponent) {
   typedef typename Bits<sizeof(Int) == 8 ? 8 : 4>::type Word;
   return exponent < 0 && base != 1 && base != -1 ? Int(0) : Int(unsigned_power(Word(base), Word(exponent)));
 }
 
-template <class Float> DEVICE Float float_remainder(Float a, Float b) {
+template <class Float> __device__ Float float_remainder(Float a, Float b) {
   const Float rest = fmod(a, b);
   return rest == 0 ? copysign(Float(0), b) : (rest < 0) != (b < 0) ? rest + b : rest;
 }
 
 // Built on the exact remainder, since a / b may round up to a whole number.
-template <class Float> DEVICE Float float_quotient(Float a, Float b) {
+template <class Float> __device__ Float float_quotient(Float a, Float b) {
   if (b == 0) return a / b;
   const Float rest = fmod(a, b);
   const Float nearly = (a - rest) / b - Float(rest != 0 && (rest < 0) != (b < 0));
@@ -56,12 +60,12 @@ template <class Float> DEVICE Float float_quotient(Float a, Float b) {
   return nearly - below > Float(0.5) ? below + 1 : below;
 }
 
-template <class Float> DEVICE Float mantissa_of(Float x) {
+template <class Float> __device__ Float mantissa_of(Float x) {
   int exponent;
   return frexp(x, &exponent);
 }
 
-template <class Float> DEVICE i32 exponent_of(Float x) {
+template <class Float> __device__ i32 exponent_of(Float x) {
   int exponent;
   frexp(x, &exponent);
   return fabs(x) < Float(__builtin_huge_val()) ? exponent : 0;

@@ -4,9 +4,9 @@ template <class T> DEVICE T from_word(u64 word) { return bit_cast<T>(typename Bi
 
 template <class T> DEVICE T shuffle_xor(T x, int mask) { return from_word<T>(__shfl_xor_sync(~0u, to_word(x), mask)); }
 
-template <class T> DEVICE T shuffle_down(T x, int delta) { return from_word<T>(__shfl_down_sync(~0u, to_word(x), delta)); }
+template <class T> DEVICE T shuffle_down(T x, int by) { return from_word<T>(__shfl_down_sync(~0u, to_word(x), by)); }
 
-template <class T> DEVICE T shuffle_up(T x, int delta) { return from_word<T>(__shfl_up_sync(~0u, to_word(x), delta)); }
+template <class T> DEVICE T shuffle_up(T x, int by) { return from_word<T>(__shfl_up_sync(~0u, to_word(x), by)); }
 
 template <class T> DEVICE T shuffle_from(T x, int lane) { return from_word<T>(__shfl_sync(~0u, to_word(x), lane)); }
 

@@ -22,17 +22,20 @@ DEVICE void cp_async_16(u32 dst, const void* src, int valid_bytes) {
 
 DEVICE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-template <int PENDING> DEVICE void cp_async_wait() { asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory"); }
+template <int PENDING> DEVICE void cp_async_wait() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(PENDING) : "memory");
+}
 
 // Lanes 8i to 8i + 7 give the rows of the 8x8 matrix that lands in r[i].
 template <int COUNT, bool TRANSPOSE> DEVICE void ldmatrix(u32* r, u32 address) {
-#define LDMATRIX(shape, operands, ...) \
-  if constexpr (TRANSPOSE) asm volatile("ldmatrix.sync.aligned.m8n8." shape ".trans.shared.b16 " operands \
-                                        : __VA_ARGS__ : "r"(address) : "memory"); \
-  else asm volatile("ldmatrix.sync.aligned.m8n8." shape ".shared.b16 " operands : __VA_ARGS__ : "r"(address) : "memory");
-  if constexpr (COUNT == 1) { LDMATRIX("x1", "{%0}, [%1];", "=r"(r[0])) }
-  if constexpr (COUNT == 2) { LDMATRIX("x2", "{%0, %1}, [%2];", "=r"(r[0]), "=r"(r[1])) }
-  if constexpr (COUNT == 4) { LDMATRIX("x4", "{%0, %1, %2, %3}, [%4];", "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])) }
+#define LDMATRIX(rest, ...) asm volatile("ldmatrix.sync.aligned.m8n8" rest : __VA_ARGS__ : "r"(address) : "memory");
+#define LDMATRIX_OF(count, operands, ...) \
+  if constexpr (COUNT == count && TRANSPOSE) LDMATRIX(".x" #count ".trans.shared.b16 " operands, __VA_ARGS__) \
+  if constexpr (COUNT == count && !TRANSPOSE) LDMATRIX(".x" #count ".shared.b16 " operands, __VA_ARGS__)
+  LDMATRIX_OF(1, "{%0}, [%1];", "=r"(r[0]))
+  LDMATRIX_OF(2, "{%0, %1}, [%2];", "=r"(r[0]), "=r"(r[1]))
+  LDMATRIX_OF(4, "{%0, %1, %2, %3}, [%4];", "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3]))
+#undef LDMATRIX_OF
 #undef LDMATRIX
 }
 
@@ -44,7 +47,9 @@ DEVICE void stmatrix(u32 address, u32 r0, u32 r1, u32 r2, u32 r3) {
 // Makes this thread's writes to shared memory visible to TMA and wgmma.
 DEVICE void async_proxy_fence() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-DEVICE void prefetch_tensor_map(const TensorMap* map) { asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory"); }
+DEVICE void prefetch_tensor_map(const TensorMap* map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(map) : "memory");
+}
 
 #define FOR_EACH_RANK(X) \
   X(1, "{%0}") X(2, "{%0, %1}") X(3, "{%0, %1, %2}") X(4, "{%0, %1, %2, %3}") X(5, "{%0, %1, %2, %3, %4}")

@@ -37,6 +37,8 @@ template <int PENDING> DEVICE void wgmma_wait() {
 // Stops the compiler from moving a use of an accumulator across a wait.
 DEVICE void pin(f32& accumulator) { asm volatile("" : "+f"(accumulator) :: "memory"); }
 
-template <int COUNT> DEVICE void release_registers() { asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT)); }
+template <int COUNT> DEVICE void release_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
 
 template <int COUNT> DEVICE void claim_registers() { asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT)); }

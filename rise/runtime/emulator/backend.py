@@ -90,10 +90,8 @@ class _Emulator:
             shared_bytes=max(launch.shared_bytes - _SHARED_SLACK, 0),
             synchronises=launch.synchronises or launch.cluster > 1,
         )
-        emu_launch = build.machine().emu_launch
-        emu_launch.restype = ctypes.c_char_p
         with _MACHINE_LOCK:
-            fault = emu_launch(ctypes.byref(description))
+            fault = build.machine().launch(ctypes.byref(description))
         if fault:
             raise DeviceError(f"in kernel {launch.name}, {fault.decode(errors='replace')}")
 

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import _ctypes
 import ctypes
+import os
 import platform
 import shutil
 import subprocess
 import tempfile
+import threading
 import weakref
 from collections.abc import Sequence
 from functools import cache, lru_cache
@@ -22,6 +24,8 @@ from rise.runtime.emulator.tensor_maps import MAP_BYTES, SIGNATURE
 from rise.runtime.execute import all_steps
 
 _FOLDER = Path(__file__).parent
+_MACHINE_NAME = "librise-machine.so"
+_FIRST_USE = threading.Lock()
 _OLDEST_GCC = 11
 _INSTALL = f"install g++ {_OLDEST_GCC} or later, for example with `apt install g++`"
 
@@ -31,12 +35,20 @@ _FLAGS = (
     # Hardening that some distributions turn on, and that does not survive a switch of stacks.
     *("-U_FORTIFY_SOURCE", "-fno-stack-protector", "-fcf-protection=none"),
 )
-_MACHINE_FLAGS = ("-O1", "-finline-small-functions", f"-DEMU_POISON={POISON}", f"-DEMU_TENSOR_SIGNATURE={SIGNATURE}")
+_MACHINE_FLAGS = (
+    "-O1",
+    "-finline-small-functions",
+    "-foptimize-sibling-calls",
+    f"-DEMU_POISON={POISON}",
+    f"-DEMU_TENSOR_SIGNATURE={SIGNATURE}",
+)
 _KERNEL_FLAGS = (
     *("-O1", "-DRISE_EMULATOR", "-fno-asynchronous-unwind-tables", "-fno-threadsafe-statics", "-fmax-errors=3"),
     # The instrumentation calls machine/accesses.h; `-nostdlib` keeps the sanitizers' own libraries out.
-    *("-fsanitize=thread,bounds-strict,integer-divide-by-zero", "-fno-sanitize-recover=all", "-nostdlib"),
+    *("-fsanitize=thread,bounds,integer-divide-by-zero", "-fno-sanitize-recover=all", "-nostdlib"),
     *("--param=tsan-instrument-func-entry-exit=0", "--param=tsan-distinguish-volatile=1"),
+    # Vectorises a contraction's loop, and no other.
+    "-fopenmp-simd",
     # The card's limit on a thread's local memory.
     "-Werror=frame-larger-than=524288",
 )
@@ -59,10 +71,26 @@ class Kernels:
         return ctypes.c_size_t.in_dll(self._library, symbol).value
 
 
+class Machine:
+    """The scheduler and the model of the hardware, loaded."""
+
+    def __init__(self, path: Path) -> None:
+        self.file = path.read_bytes()
+        """Kept to link kernels against, whatever becomes of the cache."""
+        self.launch = _load(path).emu_launch
+        self.launch.restype = ctypes.c_char_p
+
+
+def machine() -> Machine:
+    with _FIRST_USE:
+        return _machine()
+
+
 @cache
-def machine() -> ctypes.CDLL:
-    """The scheduler and the model of the hardware."""
-    return _load(_machine_file())
+def _machine() -> Machine:
+    # Kernels know the machine by this name, and so find the one that is loaded.
+    flags = [*_MACHINE_FLAGS, f"-Wl,-soname,{_MACHINE_NAME}", "-Wl,--no-as-needed"]
+    return Machine(cached_file("emulator", _fingerprint(), lambda: _compile('#include "launch.cpp"', flags, ["-lm"])))
 
 
 def kernels(plan: Plan) -> Kernels:
@@ -88,21 +116,15 @@ def _entry(name: str, sizes: Sequence[int]) -> str:
 
 @lru_cache(maxsize=256)
 def _kernels(source: str, emulated: str, entries: str) -> Kernels:
-    machine()
+    linked = machine().file
     body = prelude.with_host_bodies(source, emulated)
     text = f'#include "kernel.h"\n#line 1 "kernel.cu"\n{body}\n{entries}'
 
     def build() -> bytes:
         poison_locals = ["-ftrivial-auto-var-init=pattern"] * (_compiler()[1] >= 12)
-        return _compile(text, [*_KERNEL_FLAGS, *poison_locals], [str(_machine_file()), "-lgcc"])
+        return _compile(text, [*_KERNEL_FLAGS, *poison_locals], [_MACHINE_NAME, "-lgcc"], linked)
 
     return Kernels(cached_file("emulator", [*_fingerprint(), text], build))
-
-
-def _machine_file() -> Path:
-    # Kernels name the machine by this, and so find the one that is loaded, wherever its file is.
-    flags = [*_MACHINE_FLAGS, "-Wl,-soname,librise-machine.so", "-Wl,--no-as-needed"]
-    return cached_file("emulator", _fingerprint(), lambda: _compile('#include "launch.cpp"\n', flags, ["-lm"]))
 
 
 @cache
@@ -122,15 +144,16 @@ def _compiler() -> tuple[str, int]:
     version = subprocess.run([path, "-dumpfullversion"], capture_output=True, text=True).stdout.partition(".")[0]
     if not version.isdigit() or int(version) < _OLDEST_GCC:
         raise ToolchainError(f"the emulator cannot use {path}: {_INSTALL}")
-    return path, int(version)
+    return os.path.abspath(path), int(version)
 
 
-def _compile(text: str, flags: Sequence[str], libraries: Sequence[str]) -> bytes:
+def _compile(text: str, flags: Sequence[str], libraries: Sequence[str], machine_file: bytes = b"") -> bytes:
     includes = [f"-I{folder}" for folder in (_FOLDER / "include", _FOLDER / "machine", prelude.FOLDER)]
     with tempfile.TemporaryDirectory(prefix="rise-") as folder:
+        Path(folder, _MACHINE_NAME).write_bytes(machine_file)
         output = Path(folder, "output.so")
         command = [_compiler()[0], *_FLAGS, *flags, *includes, "-xc++", "-", "-xnone", *libraries, "-o", str(output)]
-        done = subprocess.run(command, input=text.encode(), capture_output=True)
+        done = subprocess.run(command, input=text.encode(), cwd=folder, capture_output=True)
         if done.returncode:
             raise DeviceError(f"g++ could not compile for the emulator:\n{done.stderr.decode(errors='replace')[:4000]}")
         return output.read_bytes()

@@ -18,7 +18,7 @@ template <class T> DEVICE Operand in_shared(u64 descriptor, bool transposed) {
 // The compiler inlines `term` only into a function that is instrumented as it is. So this one works on local
 // arrays, whose accesses are not instrumented, and its loop can be vectorised.
 template <class T, class Acc, class Term>
-__attribute__((no_sanitize("bounds"), optimize("O2", "tree-vectorize", "vect-cost-model=cheap", "no-strict-aliasing", "wrapv", "fp-contract=off")))
+__attribute__((no_sanitize("bounds")))
 void add_products(const void* a_dense, const void* b_dense, void* c_dense, int m, int n, int k) {
   __attribute__((uninitialized)) T a[MOST_ROWS * MOST_DEPTH], b[MOST_DEPTH * MOST_COLUMNS];
   __attribute__((uninitialized)) Acc c[MOST_ROWS * MOST_COLUMNS];
@@ -29,7 +29,7 @@ void add_products(const void* a_dense, const void* b_dense, void* c_dense, int m
   for (long column = 0; column < n; column += 8)
     for (long depth = 0; depth < k; depth++)
       for (long row = 0; row < m; row++)
-#pragma GCC unroll 1
+#pragma omp simd
         for (long j = 0; j < 8; j++) c[row * n + column + j] += term(a[row * k + depth], b[depth * n + column + j]);
   __builtin_memcpy(c_dense, c, m * n * sizeof(Acc));
 }

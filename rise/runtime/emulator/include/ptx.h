@@ -5,7 +5,8 @@
 // Without branches, so that a contraction's loop is vectorised. Scaling by 2^112 moves the exponent's bias.
 DEVICE f32 to_f32(f16 x) {
   const i32 magnitude = x.bits & 0x7fff, not_finite = (0x7bff - magnitude) >> 31 & 0x7f800000;
-  return bit_cast<f32>(bit_cast<i32>(bit_cast<f32>(magnitude << 13) * 0x1p112f) | not_finite | (x.bits & 0x8000u) << 16);
+  const f32 scaled = bit_cast<f32>(magnitude << 13) * 0x1p112f;
+  return bit_cast<f32>(bit_cast<i32>(scaled) | not_finite | (x.bits & 0x8000u) << 16);
 }
 DEVICE f32 to_f32(bf16 x) { return bit_cast<f32>(u32(x.bits) << 16); }
 DEVICE f16 to_f16(f32 x) { return {emu::f16_bits(x)}; }
@@ -13,16 +14,23 @@ DEVICE bf16 to_bf16(f32 x) { return {emu::bf16_bits(x)}; }
 template <class Half> DEVICE u32 pack(Half low, Half high) { return low.bits | u32(high.bits) << 16; }
 
 // As on the card, -0 is less than +0.
-DEVICE f32 minimum_f32(f32 a, f32 b) { return a < b || a != a || (a == b && bit_cast<i32>(a) < 0) ? a : b; }
-DEVICE f32 maximum_f32(f32 a, f32 b) { return a > b || a != a || (a == b && bit_cast<i32>(b) < 0) ? a : b; }
+inline f32 minimum_f32(f32 a, f32 b) { return a < b || a != a || (a == b && bit_cast<i32>(a) < 0) ? a : b; }
+inline f32 maximum_f32(f32 a, f32 b) { return a > b || a != a || (a == b && bit_cast<i32>(b) < 0) ? a : b; }
 
-// f32 has more than twice the digits of either half type, so rounding twice does no harm.
+// f32 has more than twice the digits of either half type, so rounding twice does no harm. Only the outer function
+// is inlined: long kernels then compile quickly, and a struct read as an argument is still instrumented.
+#define EMU_HALF_OPERATION(name, H, result) \
+  inline u16 emu_##name##_##H(u16 left, u16 right) { \
+    const f32 a = to_f32(H{left}), b = to_f32(H{right}); \
+    return to_##H(result).bits; \
+  } \
+  DEVICE H name##_##H(H a, H b) { return {emu_##name##_##H(a.bits, b.bits)}; }
 #define EMU_HALF(H) \
-  DEVICE H add_##H(H a, H b) { return to_##H(to_f32(a) + to_f32(b)); } \
-  DEVICE H subtract_##H(H a, H b) { return to_##H(to_f32(a) - to_f32(b)); } \
-  DEVICE H multiply_##H(H a, H b) { return to_##H(to_f32(a) * to_f32(b)); } \
-  DEVICE H minimum_##H(H a, H b) { return to_##H(minimum_f32(to_f32(a), to_f32(b))); } \
-  DEVICE H maximum_##H(H a, H b) { return to_##H(maximum_f32(to_f32(a), to_f32(b))); }
+  EMU_HALF_OPERATION(add, H, a + b) \
+  EMU_HALF_OPERATION(subtract, H, a - b) \
+  EMU_HALF_OPERATION(multiply, H, a * b) \
+  EMU_HALF_OPERATION(minimum, H, minimum_f32(a, b)) \
+  EMU_HALF_OPERATION(maximum, H, maximum_f32(a, b))
 EMU_HALF(f16) EMU_HALF(bf16)
 
 template <int N, class T> DEVICE Vec<T, N> load_vector(const T* address) {

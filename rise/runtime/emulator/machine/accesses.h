@@ -18,10 +18,14 @@ namespace emu {
 
 void misaligned(const void* pointer, int bytes) { fail_access("is misaligned", "accesses", u64(pointer), bytes); }
 
-static inline void check_global(u64 address, u64 bytes, bool write) {
+// The regions of the last read and the last write, which the next ones are likely to be in.
+static Region recent[2];
+
+static void check_global(u64 address, u64 bytes, bool write) {
   for (const Region *region = launch.regions, *end = region + launch.region_count; region != end; region++)
     if (region->holds(address, bytes)) {
       if (write && !region->writable) fail_access("changes read-only memory", "writes", address, bytes);
+      recent[write] = *region;
       return;
     }
   fail_access("is out of bounds", write ? "writes" : "reads", address, bytes);
@@ -31,18 +35,22 @@ static inline bool is_shared(u64 address, u64 bytes) {
   return Region{u64(current->block->shared), launch.shared_bytes}.holds(address, bytes);
 }
 
-__attribute__((noinline)) static void check_shared(u64 address, u64 bytes, bool write) {
+static void check_shared(u64 address, u64 bytes, bool write) {
   const u32 offset = address - u64(current->block->shared);
   if (write) write_shared(*current, *current->block, offset, bytes, current->now, "a write", true);
   else read_shared(*current, offset, bytes, "a read");
 }
 
+__attribute__((noinline)) static void check_fully(u64 address, u64 bytes, u64 alignment, bool write) {
+  if (address & (alignment - 1)) misaligned((const void*)address, bytes);
+  if (is_shared(address, bytes)) check_shared(address, bytes, write);
+  else check_global(address, bytes, write);
+}
+
 DEVICE void check(const void* pointer, u64 bytes, u64 alignment, bool write) {
   const u64 address = u64(pointer);
-  if (address - stack_in_use < STACK_BYTES) return;
-  if (address % alignment) misaligned(pointer, bytes);
-  if (is_shared(address, bytes)) return check_shared(address, bytes, write);
-  check_global(address, bytes, write);
+  if (address % alignment == 0 && recent[write].holds(address, bytes)) return;
+  if (address - stack_in_use >= STACK_BYTES) check_fully(address, bytes, alignment, write);
 }
 
 // The word that holds a narrow element may stick out of its buffer, so one byte inside is enough.

@@ -117,7 +117,7 @@ void tma_store_wait(int pending, bool until_written) {
 }
 
 // When a thread ends, its stores must be done with shared memory. They then reach global memory.
-static void end_copies() {
+DEVICE void end_copies() {
   for (const auto& entry : current->tma_stores.entries) {
     if (!entry.work.read) fail("ends without a wait for its TMA store, which still reads shared memory");
     write_out(entry.work);

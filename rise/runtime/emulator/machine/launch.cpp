@@ -29,7 +29,7 @@ static void end_block(Block& block) {
     if (!group.products.entries.empty()) fail("ends its block without a wait for a wgmma");
 }
 
-static void run_thread() {
+DEVICE void run_thread() {
   current->polls = 0;
   launch.kernel(launch.arguments);
   judge_suspect();
@@ -126,6 +126,7 @@ extern "C" __attribute__((visibility("default"))) const char* emu_launch(const e
   *fault = 0;
   run_launch();
   layouts.clear();
+  recent[0] = recent[1] = Region();
   if (*fault) {
     for (Fiber& fiber : fibers) fiber.started = false;
     ready.clear();

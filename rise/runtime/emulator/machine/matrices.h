@@ -64,7 +64,8 @@ static const std::vector<u32>& indices_of(const Operand& operand, int threads, i
       indices.push_back(at.row * columns + at.column);
       held[indices.back()] = true;
     }
-  if (memchr(held.data(), 0, held.size())) fail("has a fragment that leaves out part of its %d x %d matrix", rows, columns);
+  if (memchr(held.data(), 0, held.size()))
+    fail("has a fragment that leaves out part of its %d x %d matrix", rows, columns);
   return indices;
 }
 
@@ -97,7 +98,8 @@ static u32 described_address(const Operand& operand, u32 outer, u32 depth) {
   const u32 byte = (operand.transposed ? outer : depth) * operand.element_bytes;
   u32 next_panel = field(16), next_group = field(32);
   if (operand.transposed && !swizzle) std::swap(next_panel, next_group);
-  return swizzled(field(0) + line / 8 * next_group + line % 8 * width + byte / width * next_panel + byte % width, swizzle);
+  const u32 panel = field(0) + byte / width * next_panel;
+  return swizzled(panel + line / 8 * next_group + line % 8 * width + byte % width, swizzle);
 }
 
 static void read_described(const Team& team, const Operand& operand, bool is_a, Product& product, u8* dense) {
@@ -107,7 +109,8 @@ static void read_described(const Team& team, const Operand& operand, bool is_a, 
   if (!form.asynchronous) fail("gives a matrix descriptor to an instruction that is not wgmma");
   if (operand.descriptor & 0x3fffc000c000c000) fail("has a matrix descriptor with a base offset or stray bits");
   if (operand.transposed && bytes != 2) fail("transposes a wgmma operand whose elements are not 16 bits");
-  if ((operand.transposed ? outers : form.k) % run) fail("has a wgmma operand whose lines are not whole 16-byte chunks");
+  if ((operand.transposed ? outers : form.k) % run)
+    fail("has a wgmma operand whose lines are not whole 16-byte chunks");
   for (int outer = 0; outer < outers; outer += operand.transposed ? run : 1)
     for (int depth = 0; depth < form.k; depth += operand.transposed ? 1 : run) {
       const u32 offset = shared_offset(described_address(operand, outer, depth), 16, 16, "wgmma");
@@ -136,7 +139,8 @@ static void read_operand(const Team& team, Operand Contraction::*which, Product&
     return for_each_slot(operand, team.size, rows, columns, dense.data(), registers, from_register);
   }
   for (u32 thread = 0; thread < team.size; thread++)
-    if (of_thread(thread).descriptor != operand.descriptor) fail("has a matrix descriptor that its warpgroup does not share");
+    if (of_thread(thread).descriptor != operand.descriptor)
+      fail("has a matrix descriptor that its warpgroup does not share");
   read_described(team, operand, is_a, product, dense.data());
 }
 

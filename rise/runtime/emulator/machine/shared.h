@@ -61,8 +61,9 @@ static u32 shared_offset(u32 address, u32 bytes, u32 alignment, const char* inst
        offset, other_access, who);
 }
 
-static void judge_suspect() {
-  if (suspect.place && memcmp(suspect.place, suspect.before, suspect.bytes))
+DEVICE void judge_suspect() {
+  if (!suspect.place) return;
+  if (memcmp(suspect.place, suspect.before, suspect.bytes))
     fail_race("a write", suspect.offset, suspect.other, suspect.other_access);
   suspect.place = nullptr;
 }

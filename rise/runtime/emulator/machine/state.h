@@ -147,6 +147,7 @@ static u32 actor_count;
 static Fiber host;
 static char fault[1024];
 
+// Actors are numbered: the cluster's threads, then 8 warpgroups for each block, then barriers as they are made.
 static bool is_thread(u32 actor) { return actor < launch.cluster * launch.threads; }
 static bool is_tensor_cores(u32 actor) { return !is_thread(actor) && actor < launch.cluster * (launch.threads + 8); }
 
