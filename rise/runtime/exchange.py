@@ -58,7 +58,8 @@ class Exchange:
     def allocate(self, scalar: ScalarType, shape: Shape) -> View:
         """Room for a result."""
         if self._has_cuda_tensors:
-            return torch_tensors.view_of(torch_tensors.allocator(self._card.ordinal, scalar, shape)())
+            with self._card:
+                return torch_tensors.view_of(torch_tensors.allocator(self._card.ordinal, scalar, shape)())
         return self.device.allocate(scalar, shape)
 
     def deliver(self, type_: Type, views: Sequence[View]) -> Any:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -25,7 +26,7 @@ def tensor_key(tensor: Any) -> Hashable:
         tensor.shape,
         tensor.stride(),
         tensor.data_ptr() & 15,
-        tensor.device,
+        tensor.get_device(),
         tensor.is_neg(),
         tensor.requires_grad and _torch().is_grad_enabled(),
     )
@@ -65,8 +66,11 @@ def from_numpy(array: NDArray, scalar: ScalarType) -> Any:
 
 
 def allocator(ordinal: int, scalar: ScalarType, shape: Shape) -> Callable[[], Any]:
-    """Makes uninitialised tensors in C order, for use on the current stream."""
+    """Makes uninitialised tensors in C order, for the current stream. The card's context must be current."""
     torch = _torch()
+    # What torch.compile's own code calls; it skips the dispatcher.
+    with suppress(AttributeError):
+        return partial(torch._C._dynamo.guards._empty_strided_cuda, shape, c_strides(shape), _dtype(scalar))
     return partial(torch.empty_strided, shape, c_strides(shape), dtype=_dtype(scalar), device=torch.device(ordinal))
 
 
@@ -77,9 +81,9 @@ def address_reader() -> Callable[[Any], int]:
 def stream_reader(ordinal: int) -> Callable[[], int]:
     """Gives the handle of the current stream, which is 0 for the default one."""
     torch = _torch()
-    # The public way builds a Stream object, which takes a fifth of a whole call.
-    if quick := getattr(torch._C, "_cuda_getCurrentRawStream", None):
-        return partial(quick, ordinal)
+    # The public way builds a Stream object each time.
+    with suppress(AttributeError):
+        return partial(torch._C._cuda_getCurrentRawStream, ordinal)
     return lambda: torch.cuda.current_stream(ordinal).cuda_stream
 
 

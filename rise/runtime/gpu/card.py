@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import threading
 from types import TracebackType
 from typing import Any
@@ -29,6 +30,8 @@ def open_card(ordinal: int) -> Card:
                 _CARDS[ordinal] = Card(ordinal)
             except driver.Error as error:
                 raise DeviceError(f"GPU {ordinal} cannot be used ({error}); RISE_DEVICE=emulator needs none") from None
+            # A card outlives the interpreter: PyCUDA's clean-up fails if another thread, or process, opened it.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(_CARDS[ordinal]))
         return _CARDS[ordinal]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import warnings
 from pathlib import Path
 
 from rise.ir.errors import DeviceError, ToolchainError
@@ -44,6 +45,8 @@ def _compile(source: str, arch: str, nvcc: Path) -> bytes:
     from pycuda.compiler import compile as compile_cuda
     from pycuda.driver import CompileError
 
+    # `-w` leaves ptxas's remarks, which PyCUDA turns into a warning.
+    warnings.filterwarnings("ignore", "The CUDA compiler succeeded", module=re.escape(__name__))
     try:
         return compile_cuda(source, str(nvcc), list(OPTIONS), no_extern_c=True, arch=arch, cache_dir=False)
     except CompileError as error:

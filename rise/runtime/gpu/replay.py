@@ -6,7 +6,6 @@ With tensors it works on PyTorch's current stream alone, and takes all its memor
 
 from __future__ import annotations
 
-import operator
 import struct
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
@@ -143,10 +142,10 @@ def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable
     single = not isinstance(element_of(recording.loaded.plan.result_type), TupleType)
     output_makers = [library.allocator(scalar, shape) for scalar, shape in recording.outputs]
     scratch_makers = [library.allocator(SCALAR_TYPES["u8"], (recording.scratch_bytes,))] * bool(recording.scratch_bytes)
-    makers = output_makers + scratch_makers
+    allocate, allocate_scratch = _all_of(output_makers + scratch_makers), _all_of(scratch_makers)
+    key_of = _key_maker(library, readers, count + len(scratch_makers))
     wanted = [Description(type_, False, (dense(type_),)) for type_ in (array_of(s, t) for t, s in recording.outputs)]
-    push, pop, apply = card.context.push, card.context.pop, operator.call
-    stream, address_of, mark_written = library.stream, library.address_of, library.mark_written
+    push, pop, mark_written = card.context.push, card.context.pop, library.mark_written
     fitting: set[Hashable] = set()
     remembered: dict[tuple[Any, ...], list[Callable[[], Any]]] = {}
 
@@ -165,8 +164,8 @@ def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable
             return general(args, out)
         push()
         try:
-            arrays = [*map(apply, makers)] if out is None else [*targets, *map(apply, scratch_makers)]
-            key = (stream(), *map(apply, readers, args), *map(address_of, arrays))
+            arrays = allocate() if out is None else targets + allocate_scratch()
+            key = key_of(args, arrays)
             launches = remembered.get(key)
             if launches is None and (out is None or not recording.overlaps(*key)):
                 if len(remembered) >= _MOST_REMEMBERED:
@@ -183,12 +182,29 @@ def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable
         if launches is None:
             return general(args, out)
         if out is None:
-            return arrays[0] if single else tuple(arrays[:count])
+            return arrays[0] if single else arrays[:count]
         for target in targets:
             mark_written(target)
         return out
 
     return call
+
+
+def _all_of(makers: Sequence[Callable[[], Any]]) -> Callable[[], tuple[Any, ...]]:
+    return _unrolled("", [(make, "") for make in makers])
+
+
+def _key_maker(library: _Library, readers: Sequence[Callable[[Any], Any]], arrays: int) -> Callable[..., Any]:
+    """From the arguments and the arrays to be written, to all that varies between calls: what `ready` takes."""
+    given = [(read, f"args[{place}]") for place, read in enumerate(readers)]
+    written = [(library.address_of, f"arrays[{place}]") for place in range(arrays)]
+    return _unrolled("args, arrays", [(library.stream, ""), *given, *written])
+
+
+def _unrolled(parameters: str, calls: Sequence[tuple[Callable[..., Any], str]]) -> Callable[..., Any]:
+    """`lambda parameters: (f(x), g(y), ...)`. Loops in its place would add a fifth to the time of a call."""
+    results = "".join(f"f{place}({argument}), " for place, (_, argument) in enumerate(calls))
+    return eval(f"lambda {parameters}: ({results})", {f"f{place}": call for place, (call, _) in enumerate(calls)})
 
 
 def _packer(cls: type, scalar: ScalarType) -> Callable[[Any], bytes]:
