@@ -1,0 +1,10 @@
+"""How large a program may be. Tracing and parsing refuse anything larger with a `LimitError`."""
+
+MAX_TERMS = 200_000
+"""Distinct terms in one program. An elementwise operation on arrays takes about five."""
+
+MAX_NESTING = 64
+"""Functions within functions, and tuples within tuples."""
+
+MAX_RANK = 32
+"""Axes of one array."""
