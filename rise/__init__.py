@@ -1,0 +1,174 @@
+"""Array programs from patterns, rewritten by equality saturation into CUDA."""
+
+# ruff: noqa: F401
+from math import e, inf, nan, pi
+
+from rise.ir.errors import (
+    DeviceError,
+    LimitError,
+    ParseError,
+    RiseError,
+    ScheduleError,
+    ShapeError,
+    StrategyError,
+    ToolchainError,
+)
+from rise.lang.creation import (
+    arange,
+    asarray,
+    copy,
+    eye,
+    full,
+    full_like,
+    linspace,
+    meshgrid,
+    ones,
+    ones_like,
+    tril,
+    triu,
+    zeros,
+    zeros_like,
+)
+from rise.lang.indexing import take, take_along_axis
+from rise.lang.loops import accumulate, fold, iterate, reduce, scan
+from rise.lang.patterns import generate, join, pad, slide, split, transpose, unzip
+from rise.lang.patterns import map_ as map
+from rise.lang.patterns import zip_ as zip
+from rise.lang.products import dot, einsum, inner, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
+from rise.lang.reductions import all_ as all
+from rise.lang.reductions import any_ as any
+from rise.lang.reductions import argmax, argmin, count_nonzero, cumprod, cumsum, mean, prod, ptp, std, var
+from rise.lang.reductions import max_ as max
+from rise.lang.reductions import min_ as min
+from rise.lang.reductions import sum_ as sum
+from rise.lang.shaping import (
+    broadcast_arrays,
+    broadcast_to,
+    column_stack,
+    concatenate,
+    diagonal,
+    diff,
+    expand_dims,
+    flip,
+    hstack,
+    moveaxis,
+    ravel,
+    repeat,
+    reshape,
+    roll,
+    squeeze,
+    stack,
+    swapaxes,
+    tile,
+    trace,
+    vstack,
+)
+from rise.lang.specs import Array, Size, bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from rise.lang.specs import bool_ as bool
+from rise.lang.trace import is_traced
+from rise.lang.ufuncs import (
+    absolute,
+    add,
+    arccos,
+    arccosh,
+    arcsin,
+    arcsinh,
+    arctan,
+    arctan2,
+    arctanh,
+    astype,
+    bitwise_and,
+    bitwise_count,
+    bitwise_or,
+    bitwise_xor,
+    cbrt,
+    ceil,
+    clip,
+    conjugate,
+    copysign,
+    cos,
+    cosh,
+    deg2rad,
+    degrees,
+    divide,
+    equal,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    fabs,
+    float_power,
+    floor,
+    floor_divide,
+    fmax,
+    fmin,
+    fmod,
+    frexp,
+    gcd,
+    greater,
+    greater_equal,
+    heaviside,
+    hypot,
+    invert,
+    isclose,
+    isfinite,
+    isinf,
+    isnan,
+    lcm,
+    ldexp,
+    left_shift,
+    less,
+    less_equal,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    logaddexp2,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    maximum,
+    minimum,
+    modf,
+    multiply,
+    nan_to_num,
+    negative,
+    nextafter,
+    not_equal,
+    positive,
+    power,
+    rad2deg,
+    radians,
+    reciprocal,
+    remainder,
+    right_shift,
+    rint,
+    rsqrt,
+    sign,
+    signbit,
+    sin,
+    sinh,
+    spacing,
+    sqrt,
+    square,
+    subtract,
+    tan,
+    tanh,
+    trunc,
+    where,
+)
+from rise.lang.ufuncs import divmod_ as divmod
+from rise.lang.ufuncs import round_ as round
+from rise.lang.updates import scatter
+
+# NumPy's other names for the same things.
+newaxis = None
+array, concat, permute_dims, around = asarray, concatenate, transpose, round
+amin, amax, abs, pow, mod, true_divide, conj = min, max, absolute, power, remainder, divide, conjugate
+asin, acos, atan, atan2, asinh, acosh, atanh = arcsin, arccos, arctan, arctan2, arcsinh, arccosh, arctanh
+bitwise_not = bitwise_invert = invert
+bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
+bool_, float16, bfloat16, float32, float64 = bool, f16, bf16, f32, f64
+int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64

@@ -1,0 +1,40 @@
+"""The errors that only tracing raises, and how an error learns the user's file and line."""
+
+from __future__ import annotations
+
+import linecache
+import traceback
+from typing import Any
+
+import numpy as np
+
+from rise.ir.errors import RiseError, RiseValueError
+
+
+class AxisError(RiseValueError, np.exceptions.AxisError):
+    """An axis that the array does not have."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class RiseOverflowError(RiseError, OverflowError):
+    """A Python integer that does not fit the type it meets."""
+
+
+class RiseAttributeError(RiseError, AttributeError):
+    """A name that is neither a method nor a field."""
+
+
+def locate(error: RiseError, function: Any) -> None:
+    """Puts the innermost line of the user's code in the message; failing that, the line that defines `function`."""
+    places = [
+        (frame.f_code.co_filename, line)
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("rise", "numpy", "contextlib")
+    ]
+    if not places and hasattr(function, "__code__"):
+        places = [(function.__code__.co_filename, function.__code__.co_firstlineno)]
+    if places:
+        file, line = places[-1]
+        error.args = (f"{file}:{line}: {error}\n    {linecache.getline(file, line).strip()}".rstrip(),)

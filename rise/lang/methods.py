@@ -1,0 +1,253 @@
+"""Gives traced values their operators, attributes and methods, and lets NumPy's functions dispatch to rise's."""
+
+from __future__ import annotations
+
+import dis
+import operator
+import sys
+from collections.abc import Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from rise.ir import sizes
+from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.sizes import Expr
+from rise.ir.terms import Term
+from rise.ir.types import BOOL, TupleType, element_of, scalar_of
+from rise.lang import creation, indexing, loops, patterns, products, shaping, ufuncs, updates
+from rise.lang.axes import as_size, broadcast, rank, shape
+from rise.lang.context import check_size
+from rise.lang.dtypes import dtype_of
+from rise.lang.elementwise import apply, check_converts
+from rise.lang.errors import RiseAttributeError
+from rise.lang.operands import array_term, cast, operand
+from rise.lang.public import NUMPY_FUNCTIONS, Function
+from rise.lang.values import SymbolicSize, Value, is_weak, unwrap, wrap, wrap_size
+
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "divmod": "divmod",
+    "pow": "power",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "matmul": "matmul",
+}
+_COMPARISONS = {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+}
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_NUMPY_METHODS = (
+    "all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze "
+    "std sum swapaxes trace var"
+)
+
+
+def _operate(name: str, *operands: Any) -> Any:
+    """A Python operator. Unlike a ufunc, it gives a Python number if its operands are such."""
+    if name == "matmul":
+        return products.matmul(*operands)
+    if name == "divmod":
+        return _operate("floor_divide", *operands), _operate("remainder", *operands)
+    operands = tuple(map(operand, operands))
+    weak = all(map(is_weak, operands))
+    if weak and name == "power" and isinstance(operands[1], int) and operands[1] < 0:
+        operands = operands[0], float(operands[1])
+    term = apply(name, *operands)
+    return wrap(term, weak and term.type is not BOOL)
+
+
+def _update(name: str, target: Any, other: Any) -> Any:
+    """`target += other`. Only the name is rebound, but an array keeps its shape and type as it does in NumPy."""
+    return _assigned(name, array_term(target), _operate(name, target, other))
+
+
+def _assigned(name: str, target: Term, result: Any) -> Any:
+    if rank(target) == 0:
+        return result
+    check_converts(name, result, scalar_of(target.type))
+    return wrap(broadcast(name, cast(result, scalar_of(target.type)), shape(target)))
+
+
+def _size_operator(symbol: str, name: str, reflected: bool = False) -> Function:
+    """Arithmetic and comparisons on sizes give sizes and Python's bools, where those can say the result."""
+
+    def method(*given: Any) -> Any:
+        operands = given[::-1] if reflected else given
+        if all(isinstance(item, int | np.integer | Expr | SymbolicSize) for item in operands):
+            exact = [as_size(name, item) for item in operands]
+            if symbol in _COMPARISONS:
+                low, high = sizes.bounds(exact[0] - exact[1])
+                if (
+                    low == high
+                    or low > 0
+                    or high < 0
+                    or (symbol, 0) in (("ge", low), ("lt", low), ("le", high), ("gt", high))
+                ):
+                    return getattr(operator, symbol)(low or high if symbol in ("eq", "ne") else low, 0)
+            elif symbol not in ("floordiv", "mod") or (exact[1] != 0 and sizes.at_most(0, exact[1])):
+                return wrap_size(getattr(operator, symbol)(*exact))
+        return _operate(name, *operands)
+
+    return method
+
+
+def _array_ufunc(self: Value, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
+    name = ufunc.__name__
+    function = getattr(ufuncs.UFUNCS.get(name) or NUMPY_FUNCTIONS.get(name), method, None)
+    if method == "at":
+        raise RiseTypeError(f"np.{name}.at changes its array, and traced values never change; use rise.scatter")
+    if function is None:
+        raise RiseTypeError(
+            f"np.{name}{'' if method == '__call__' else '.' + method} is not supported on traced values"
+        )
+    # `array += traced` arrives as `out=array`. There, but not in a call, the result is bound to the array's name.
+    caller = sys._getframe(1)
+    if "out" in keywords and dis.opname[caller.f_code.co_code[caller.f_lasti]] == "BINARY_OP":
+        return _assigned(name, array_term(inputs[0]), function(*inputs))
+    return function(*inputs, **keywords)
+
+
+def _array_function(self: Value, function: Function, types: Any, args: Any, keywords: Any) -> Any:
+    name = f"{function.__module__}.{function.__name__}"
+    known = name.removeprefix("numpy.").removeprefix("lib.stride_tricks.")
+    if known not in NUMPY_FUNCTIONS:
+        raise RiseTypeError(f"{name} is not supported on traced values")
+    return NUMPY_FUNCTIONS[known](*args, **keywords)
+
+
+def _length(self: Value) -> int:
+    term = unwrap(self)
+    if isinstance(term.type, TupleType):
+        return len(term.type.items)
+    if rank(term) == 0:
+        raise RiseTypeError(f"{term.type} is not an array, so it has no length and cannot be unpacked")
+    length = shape(term)[0]
+    if not isinstance(length, int):
+        raise RiseTypeError(f"the length of {term.type} is symbolic; use .shape[0] for it, and map or fold for a loop")
+    return length
+
+
+def _iterate(self: Value) -> Iterator[Any]:
+    length = _length(self)
+    check_size(length)
+    return (wrap(indexing.subscript(unwrap(self), position)) for position in range(length))
+
+
+def _field(self: Value, name: str) -> Any:
+    if name.startswith("__") or name in Value.__slots__:
+        raise AttributeError(name)
+    names = indexing.field_names(self._term)
+    if name in names:
+        return wrap(indexing.subscript(unwrap(self), name))
+    if name == "keys" and names:
+        return lambda: names
+    raise RiseAttributeError(f"{self._term.type} has no field or method {name!r}")
+
+
+def _refusal(message: str) -> Function:
+    def refuse(self: Value, *args: Any, **keywords: Any) -> NoReturn:
+        raise RiseTypeError(message.format(value=self))
+
+    return refuse
+
+
+def _truth(self: Value) -> NoReturn:
+    raise UnknownTruthError(
+        f"the truth of {self} is not known when tracing, so if, while, and, or, not, min and max cannot test it; "
+        "use rise.where(condition, a, b), the operators & | ~, or rise.minimum and rise.maximum"
+    )
+
+
+class UnknownTruthError(RiseTypeError, RiseValueError):
+    """Also a ValueError, as NumPy's is for the truth of an array."""
+
+
+def _function_first(pattern: Function) -> Function:
+    return lambda self, f, *args, **keywords: pattern(f, self, *args, **keywords)
+
+
+def _spread(function: Function) -> Function:
+    """The method takes `x.f(2, 3)` as well as `x.f((2, 3))`."""
+    return lambda self, *args, **keywords: function(self, *([args] if len(args) > 1 else args), **keywords)
+
+
+_TABLE_HINT = "To subscript a captured table, write rise.asarray(table)[i]"
+_NUMBER_HINT = (
+    "{value} is not known when tracing, so it cannot become a Python number; "
+    "cast with rise.f32(x) or rise.i64(x), and use rise.sqrt and the like in place of math's functions"
+)
+_MEMBERS: dict[str, Any] = {
+    "shape": property(lambda self: tuple(map(wrap_size, shape(self._term)))),
+    "ndim": property(lambda self: rank(self._term)),
+    "size": property(lambda self: wrap_size(sizes.product(shape(self._term)))),
+    "dtype": property(lambda self: dtype_of(element_of(self._term.type))),
+    "T": property(patterns.transpose),
+    "mT": property(lambda self: shaping.swapaxes(self, -1, -2)),
+    "at": property(updates.At),
+    "copy": creation.copy,
+    **{name: NUMPY_FUNCTIONS[name] for name in _NUMPY_METHODS.split()},
+    "flatten": shaping.ravel,
+    "reshape": _spread(shaping.reshape),
+    "transpose": _spread(patterns.transpose),
+    "take": indexing.take,
+    "zip": patterns.zip_,
+    **{f.__name__: f for f in (patterns.unzip, patterns.slide, patterns.split, patterns.join, patterns.pad)},
+    **{
+        f.__name__: _function_first(f)
+        for f in (patterns.map_, loops.reduce, loops.fold, loops.scan, loops.accumulate, loops.iterate, updates.scatter)
+    },
+    "__getitem__": lambda self, key: wrap(indexing.subscript(unwrap(self), key)),
+    "__getattr__": _field,
+    "__len__": _length,
+    "__iter__": _iterate,
+    "__round__": lambda self, decimals=0: ufuncs.round_(self, decimals),
+    "__copy__": lambda self: self,
+    "__deepcopy__": lambda self, memo: self,
+    "__array_ufunc__": _array_ufunc,
+    "__array_function__": _array_function,
+    "__bool__": _truth,
+    "__hash__": _refusal(f"{{value}} is not known when tracing, so it cannot be a key. {_TABLE_HINT}"),
+    "__setitem__": _refusal("traced values never change; in place of xs[...] = v, write xs = xs.at[...].set(v)"),
+    "__index__": _refusal(
+        f"{{value}} is not known when tracing, so it cannot be a Python integer. {_TABLE_HINT}; to loop, use "
+        "rise.iterate or rise.generate; to make an argument a constant, make its parameter keyword-only"
+    ),
+    "__array__": _refusal(
+        f"{{value}} has no data when tracing, so NumPy cannot convert it. {_TABLE_HINT}; to build an array use "
+        "rise.asarray, to cast use rise.f32(x) or x.astype, and to replace a part use xs.at[...].set(v)"
+    ),
+    **{name: _refusal(_NUMBER_HINT) for name in ("__int__", "__float__", "__complex__", "item", "tolist")},
+}
+
+
+def install() -> None:
+    members = dict(_MEMBERS)
+    for symbol, name in (_ARITHMETIC | _COMPARISONS | _UNARY).items():
+        members[f"__{symbol}__"] = lambda *operands, name=name: _operate(name, *operands)
+    for symbol, name in _ARITHMETIC.items():
+        members[f"__r{symbol}__"] = lambda self, other, name=name: _operate(name, other, self)
+        members[f"__i{symbol}__"] = lambda self, other, name=name: _update(name, self, other)
+    for name, member in members.items():
+        setattr(Value, name, member)
+
+    for symbol in ("add", "sub", "mul", "floordiv", "mod"):
+        setattr(SymbolicSize, f"__r{symbol}__", _size_operator(symbol, _ARITHMETIC[symbol], reflected=True))
+        for prefix in ("", "i"):
+            setattr(SymbolicSize, f"__{prefix}{symbol}__", _size_operator(symbol, _ARITHMETIC[symbol]))
+    for symbol, name in (_COMPARISONS | {"neg": "negative"}).items():
+        setattr(SymbolicSize, f"__{symbol}__", _size_operator(symbol, name))
+    SymbolicSize.__hash__ = lambda self: hash(self._size)  # type: ignore[method-assign, assignment]

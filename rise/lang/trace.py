@@ -1,0 +1,111 @@
+"""Runs a Python function on traced values, to get its term."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from rise.ir.errors import LimitError, RiseError
+from rise.ir.terms import Lambda, Term
+from rise.ir.traverse import postorder, rewrite
+from rise.ir.types import Type
+from rise.lang import methods
+from rise.lang.context import Context, activate, check_size, tracing
+from rise.lang.dtypes import dtype_of, element_type
+from rise.lang.errors import locate
+from rise.lang.guard import Guard
+from rise.lang.operands import call, constant, function_of, parameter_names, term_of
+from rise.lang.public import Function
+from rise.lang.values import is_traced, wrap
+
+__all__ = ["Argument", "Traced", "compute", "is_traced", "trace", "tracing"]
+
+methods.install()
+
+
+@dataclass(frozen=True)
+class Argument:
+    type: Type
+    weak: bool = False
+    """Whether it is a Python int or float, of type i64 or f64, which takes the type of the array that it meets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Traced:
+    term: Lambda
+    """Takes the arguments, and then the hidden ones."""
+    hidden: tuple[Any, ...]
+    """The captured arrays that are passed as arguments: large ones, and those on the device."""
+    is_current: Callable[[], bool]
+    """Whether all that the function read from outside is as it was."""
+    _context: Context = field(repr=False)
+
+    def closed(self) -> Lambda:
+        """The term with only the user's parameters, and the present contents of the hidden arrays as tables."""
+        count = len(self.term.params) - len(self.hidden)
+        with activate(self._context.copy()):
+            tables: dict[Term, Term] = {
+                param: constant(_on_host(array))
+                for param, array in zip(self.term.params[count:], self.hidden, strict=True)
+            }
+        body = (
+            rewrite(self.term.body, lambda term, children: term.with_children(children), tables.get)
+            if tables
+            else self.term.body
+        )
+        return Lambda(self.term.params[:count], body)
+
+
+def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any] | None = None) -> Traced:
+    """`keywords` are compile-time constants. An error names the user's file and line."""
+    roots = [function, *(keywords or {}).values()]
+    before = Guard(roots)
+    term, hidden, context = _run(function, arguments, keywords or {})
+    return Traced(term, hidden, Guard(roots, before).holds, context)
+
+
+def compute(function: Callable[[], Any]) -> Any:
+    """The result of a function of no arguments, by the interpreter."""
+    from rise.ir.interpreter import evaluate
+
+    term, hidden, _ = _run(function, (), {})
+    return evaluate(term, *map(_on_host, hidden))
+
+
+def _run(
+    function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]
+) -> tuple[Lambda, tuple[Any, ...], Context]:
+    def body(*params: Term) -> Term:
+        values = [wrap(param, argument.weak) for param, argument in zip(params, arguments, strict=True)]
+        result = call("program", function, *values, **keywords)
+        return term_of(tuple(result) if isinstance(result, list) else result)
+
+    try:
+        with activate(Context()) as context:
+            names = parameter_names("program", function, len(arguments))
+            try:
+                own = function_of(body, [argument.type for argument in arguments], names)
+            except RecursionError as error:
+                message = "the function recurses too deeply; Python recursion unrolls, so use fold or iterate"
+                raise LimitError(message).with_traceback(error.__traceback__) from None
+            check_size(sum(1 for _ in postorder(own)))
+    except RiseError as error:
+        locate(error, function)
+        raise
+    used = {variable: array for variable, array in context.hidden.values() if variable in own.free}
+    return Lambda((*own.params, *used), own.body), tuple(used.values()), context
+
+
+def _on_host(array: Any) -> np.ndarray[Any, Any]:
+    if isinstance(array, np.ndarray):
+        return array
+    dtype = dtype_of(element_type(array.dtype))
+    if hasattr(array, "detach"):
+        # PyTorch cannot hand bf16 to NumPy, but f32 holds it exactly.
+        array = array.detach().cpu()
+        array = array.float() if dtype.kind == "V" else array
+    fetch = getattr(array, "numpy", None) or getattr(array, "get", None)
+    return np.asarray(fetch() if fetch else array, dtype)

@@ -1,0 +1,92 @@
+"""What a traced function sees in place of its data. `methods` gives these classes their operators and methods."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from rise.ir.errors import LimitError, RiseTypeError
+from rise.ir.limits import MAX_RANK
+from rise.ir.sizes import Size
+from rise.ir.terms import Get, Idx, Term, Tuple
+from rise.ir.types import TupleType, shape_of
+from rise.lang.context import current
+
+
+class Value:
+    """A scalar, an array or a record whose contents are not known until the program runs.
+
+    Its own attributes start with an underscore, which leaves every other name to the fields of records.
+    """
+
+    __slots__ = ("_context", "_term", "_weak")
+
+    def __init__(self, term: Term, weak: bool = False) -> None:
+        self._context, self._term, self._weak = current(), term, weak
+        self._context.spend(1)
+        check_rank(len(shape_of(term.type)))
+
+    def __repr__(self) -> str:
+        return f"<traced {self._term.type}>"
+
+
+class SymbolicSize(Value):
+    """A length that each call supplies. It serves as a size in shapes and slices, and as a Python int in arithmetic."""
+
+    __slots__ = ("_size",)
+
+    def __init__(self, size: Size) -> None:
+        super().__init__(Idx(size), weak=True)
+        self._size = size
+
+    def __repr__(self) -> str:
+        return str(self._size)
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise LimitError(f"an array has {rank} axes, and the limit is {MAX_RANK}")
+
+
+def is_traced(value: Any) -> bool:
+    return isinstance(value, Value)
+
+
+def holds_traced(value: Any) -> bool:
+    """Whether `value` is traced, or is a list or tuple with something traced inside."""
+    return isinstance(value, Value | Term) or (isinstance(value, list | tuple) and any(map(holds_traced, value)))
+
+
+def is_weak(value: Any) -> bool:
+    """Whether `value` promotes as a Python number does."""
+    return value._weak if isinstance(value, Value) else is_python_number(value)
+
+
+def is_python_number(value: Any) -> bool:
+    # NumPy's float64 derives from float, but has a dtype.
+    return isinstance(value, int | float) and not hasattr(value, "dtype")
+
+
+def unwrap(value: Value) -> Term:
+    context = current()
+    if value._context is not context:
+        raise RiseTypeError(f"{value} is left over from another trace; pass it as an argument or return it")
+    if not value._term.free <= context.live:
+        raise RiseTypeError(f"{value} has escaped from the function that a pattern called; return it from there")
+    return value._term
+
+
+def wrap(term: Term, weak: bool = False) -> Any:
+    """What Python code gets for a term: a tuple for a tuple, else a `Value`."""
+    if isinstance(term.type, TupleType) and term.type.names is None:
+        return tuple(wrap(item) for item in items_of(term))
+    return Value(term, weak)
+
+
+def wrap_size(size: Size) -> Any:
+    return size if isinstance(size, int) else SymbolicSize(size)
+
+
+def items_of(term: Term) -> tuple[Term, ...]:
+    """The items of a tuple, or the fields of a record."""
+    assert isinstance(term.type, TupleType)
+    return term.items if isinstance(term, Tuple) else tuple(Get(term, k) for k in range(len(term.type.items)))
