@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rise.ir import sizes
-from rise.ir.errors import RiseTypeError, RiseValueError, ShapeError
+from rise.ir.errors import LimitError, RiseTypeError, RiseValueError, ShapeError
+from rise.ir.limits import MAX_NESTING
 from rise.ir.sizes import Size, Symbol
 from rise.ir.terms import Condition
 from rise.ir.types import ScalarType, TupleType, Type, array_of, element_of, leaf_types, shape_of, type_of_dtype
@@ -19,14 +20,16 @@ _WIDENING = {"b": "biuf", "i": "iuf", "u": "iuf", "f": "f"}
 """The kinds of scalar that a Python number of each kind may stand for."""
 
 
-def type_of(value: Any) -> Type:
+def type_of(value: Any, depth: int = 0) -> Type:
     """The type of a host value. Python's bool, int and float are bool, i64 and f64, and a dict is a record."""
+    if depth > MAX_NESTING:
+        raise LimitError(f"tuples and dicts may nest at most {MAX_NESTING} deep")
     if isinstance(value, tuple):
-        return TupleType(tuple(type_of(item) for item in value))
+        return TupleType(tuple(type_of(item, depth + 1) for item in value))
     if isinstance(value, dict):
         if not all(isinstance(name, str) for name in value):
             raise RiseTypeError(f"a record's fields are named by strings, not {list(value)}")
-        return TupleType(tuple(type_of(item) for item in value.values()), tuple(value))
+        return TupleType(tuple(type_of(item, depth + 1) for item in value.values()), tuple(value))
     array = _as_array(value)
     return array_of(array.shape, type_of_dtype(array.dtype))
 
