@@ -13,6 +13,8 @@ from rise.ir.errors import (
     StrategyError,
     ToolchainError,
 )
+from rise.ir.parser import parse
+from rise.kernel import Kernel, load
 from rise.lang.creation import (
     arange,
     asarray,
@@ -162,6 +164,8 @@ from rise.lang.ufuncs import (
 from rise.lang.ufuncs import divmod_ as divmod
 from rise.lang.ufuncs import round_ as round
 from rise.lang.updates import scatter
+from rise.program import Program, evaluate, program
+from rise.runtime.arrays import DeviceArray, to_device
 
 # NumPy's other names for the same things.
 newaxis = None

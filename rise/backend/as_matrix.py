@@ -103,7 +103,7 @@ class _StagedWrite:
         return compute_run(kernel, scope, self.columns, existing, run, fragment.formula, prepare)[0]
 
     def _gather(self, tile: SharedTile, first: Size) -> None:
-        kernel, code, gather, run = self.kernel, self.code, self.term.gather, self.holder.run[1]
+        kernel, code, gather, run = self.kernel, self.code, self.term.gatherer, self.holder.run[1]
         if not isinstance(gather, MatrixCopy):
             with code.loop("run", self.slots // run, unroll=0) as index:
                 slot = first + index * run

@@ -86,7 +86,7 @@ def axes_of(tile: Term) -> tuple[Axis, ...]:
 
 def frames(term: Term, frame: Frame) -> list[Frame | None]:
     """Checks `term` alone, and gives the frame of each of its children that is itself a schedule."""
-    require(not frame.ahead or frame.sink or isinstance(term, Store), term, "a pipeline's body begins with a store")
+    require(not frame.ahead or frame.sink or isinstance(term, Store | Bind), term, "a pipeline's body begins with a store")
     require(frame.ahead != "producer" or isinstance(term, Store | Bind | Copy), term, "a producer only starts copies")
     match term:
         case Store(binds):
@@ -194,7 +194,7 @@ def _check_mma(term: Mma, frame: Frame) -> None:
             starts_panels = step % layout.panel_width == 0 or step == layout.shape[-1]
             require(operand.axes[-1] is not own or starts_panels, term, "each instruction must start at a panel")
     if frame.staged:
-        gather = frame.staged.gather
+        gather = frame.staged.gatherer
         strips = primitive.c.strip == STAGING_ROWS and columns % 16 == 0 and term.roles[1] is term.axes[-1]
         require(strips, term, "a staged write needs strips of rows, a multiple of 16 long, along the last axis")
         require(not isinstance(gather, MatrixCopy) or primitive.c in gather.layouts, term, f"{gather} does not fit")
@@ -209,8 +209,8 @@ def written_box(variable: Var, axes: tuple[Axis, ...]) -> Box | None:
 def _check_write(term: AsMatrix, frame: Frame) -> None:
     require(frame.level == "block" and len(frame.sink) == 1, term, "writes a block's fragment to one array")
     require(space_of(frame.sink[0]) == "global", term, "writes to global memory")
-    require(term.staged or not (term.via or term.gather), term, "only a staged write uses primitives")
-    for primitive in (term.gather, term.via):
+    require(term.staged or not (term.via or term.gatherer), term, "only a staged write uses primitives")
+    for primitive in (term.gatherer, term.via):
         _check_primitive(term, primitive, frame)
     if isinstance(term.via, BoxCopy):
         axes = axes_of(term)

@@ -23,14 +23,25 @@ class Names:
     def __init__(self) -> None:
         self.counts: dict[str, int] = {}
         self.taken = set(scalars.NAMES | _OWN_NAMES)
+        self._local: list[str] = []
 
-    def fresh(self, stem: str) -> str:
-        """For a stem that rise chose."""
+    @contextmanager
+    def scope(self) -> Iterator[None]:
+        """The names that are handed out inside are free again afterwards."""
+        outer, counts = self._local, dict(self.counts)
+        self._local = []
+        yield
+        self.taken.difference_update(self._local)
+        self._local, self.counts = outer, counts
+
+    def fresh(self, stem: str, lasting: bool = False) -> str:
+        """For a stem that rise chose. A `lasting` name outlives the scope."""
         name = stem
         while name in self.taken:
             self.counts[stem] = self.counts.get(stem, 0) + 1
             name = f"{stem}{'_' * stem[-1].isdigit()}{self.counts[stem]}"
         self.taken.add(name)
+        self._local += [name] * (not lasting)
         return name
 
     def after(self, text: str) -> str:
@@ -40,7 +51,7 @@ class Names:
         """
         words = "_".join(re.findall(r"[A-Za-z0-9]+", text))[:40]
         stem = words if words[:1].isalpha() else f"x{words}"
-        safe = re.fullmatch(r"[a-z]|[ijklmt]\d+|(out|tmp|acc|part|state)\d*|[a-z]\w*_(tile|packed|part)\d*", stem)
+        safe = re.fullmatch(r"[a-z]|[ijklmt]\d+|(out|tmp|partial|state)\d*|[a-z]\w*_packed\d*", stem)
         return self.fresh(stem if safe else f"{stem.lower()}_")
 
 
@@ -58,7 +69,8 @@ class Code:
     def block(self, header: str) -> Iterator[None]:
         self.line(f"{header} {{".lstrip())
         self.depth += 1
-        yield
+        with self.names.scope():
+            yield
         self.depth -= 1
         self.line("}")
 
@@ -97,14 +109,13 @@ class Code:
         if stop == 1 and start == 0:
             yield 0
             return
-        counter = self.variable(stem, stop)
         if unroll is not None:
             self.line(f"#pragma unroll {unroll or ''}".rstrip())
-        first = start if isinstance(start, str) else self.text(start)
-        advance = f"{counter}++" if step == 1 else f"{counter} += {step}"
-        kind = _type_below(stop)
-        with self.block(f"for ({kind} {counter} = {first}; {counter} < {self.text(stop)}; {advance})"):
-            yield counter
+        with self.names.scope():
+            counter, first = self.variable(stem, stop), start if isinstance(start, str) else self.text(start)
+            advance = f"{counter}++" if step == 1 else f"{counter} += {step}"
+            with self.block(f"for ({_type_below(stop)} {counter} = {first}; {counter} < {self.text(stop)}; {advance})"):
+                yield counter
 
     def unravel(self, index: Size, shape: Sequence[Size], stems: Iterable[str] | None = None) -> list[Size]:
         """The coordinates of a flat index in C order, named if `stems` are given."""

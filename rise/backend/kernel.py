@@ -117,7 +117,7 @@ class Kernel:
             box.offset * width,
         )
         if parameter not in self.parameters:
-            self.parameters[parameter] = self.code.names.fresh(f"{name.rstrip('_')}_map")
+            self.parameters[parameter] = self.code.names.fresh(f"{name.rstrip('_')}_map", lasting=True)
         return self.parameters[parameter], order
 
     def allocate(self, key: object, size: int) -> int:

@@ -80,8 +80,6 @@ def each_unit_tile(kernel: Kernel, term: MapAt, scope: Scope) -> Iterator[Scope]
     counts = [whole // size for whole, size in zip(scope.frame.shape(term.axes), term.sizes, strict=True)]
     tiles, units = math.prod(counts), scope.frame.threads // threads
     unit = scope.thread // threads
-    if threads > 1:
-        unit = code.let(term.level, unit, units)
     rounds = -(-tiles // units)
     with code.loop("turn", rounds, unroll=0 if rounds <= UNROLLED_ROUNDS else None) as turn:
         index = turn * units + unit

@@ -191,12 +191,12 @@ class AsMatrix(Term, keyword="as_matrix"):
     """A fragment written to memory.
 
     Each thread writes its own elements, unless `staged`: then a warp gathers whole rows in shared memory, by the
-    primitive `gather` if that is given, and writes them out itself or by the copy primitive `via`.
+    primitive `gatherer` if that is given, and writes them out itself or by the copy primitive `via`.
     """
 
     fragment: Term
     staged: bool = False
-    gather: Primitive | None = None
+    gatherer: Primitive | None = None
     via: Primitive | None = None
     subterms = ("fragment",)
 

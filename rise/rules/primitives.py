@@ -109,7 +109,7 @@ def _fragment_load(primitive: MatrixCopy) -> Rule:
 def _fragment_store(primitive: MatrixCopy) -> Rule:
     def right(write: AsMatrix) -> Iterator[Term]:
         if scalar_of(write.type).bytes == 2 and scalar_of(write.type).kind == "f":
-            yield write.replace(gather=primitive)
+            yield write.replace(gatherer=primitive)
 
     equation = f"as_matrix(f, staged) = as_matrix(f, staged, gathered by {primitive.name}), for 2-byte floats"
-    return Rule(primitive.name, like(AsMatrix, staged=True, gather=None), right, equation)
+    return Rule(primitive.name, like(AsMatrix, staged=True, gatherer=None), right, equation)

@@ -39,6 +39,7 @@ class MapArgument(Generic[Storage]):
     strides: tuple[int, ...]
     box: tuple[int, ...]
     swizzle: int
+    offset: int = 0
 
 
 Argument: TypeAlias = BufferArgument[Storage] | MapArgument[Storage] | int
@@ -133,10 +134,11 @@ class _Walk(Generic[Storage]):
                 return concrete(value, sizes)
             case Pointer(name):
                 return BufferArgument(self.buffers[name], self.storage[name])
-            case TensorMap(name, shape, strides, box, swizzle):
+            case TensorMap(name, shape, strides, box, swizzle, offset):
                 extents = tuple(max(extent, 1) for extent in concrete_all(shape, sizes))
                 pitches = concrete_all(strides, sizes)
-                return MapArgument(self.buffers[name], self.storage[name], extents, pitches, box, swizzle)
+                layout = extents, pitches, box, swizzle, concrete(offset, sizes)
+                return MapArgument(self.buffers[name], self.storage[name], *layout)
 
     def transfer(self, step: Transfer, sizes: Sizes) -> None:
         source = self.buffers[step.source]

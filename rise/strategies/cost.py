@@ -73,6 +73,11 @@ class Usage(NamedTuple):
     def busy(self) -> float:
         return max(self.tensor, self.issue, self.local, self.incoming_bytes / L2_BYTES_PER_CYCLE)
 
+    @property
+    def score(self) -> float:
+        """For choosing within a block: besides the span, what it takes from the blocks that run beside it."""
+        return self.span + (self.startup + self.busy) / 4 + (self.issue + self.local) / 16
+
     def then(self, other: Usage) -> Usage:
         return Usage(*(a + b for a, b in zip(self, other, strict=True)))  # type: ignore[arg-type]
 
@@ -103,12 +108,12 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case Store(binds) if frame.level == "grid":
             if any(_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
-        case Store():
-            loads = sum((part.span for part in parts[:-1]), 0.0) - MEMORY_LATENCY * (len(parts) - 2)
-            # In a pipeline the stores overlap the body; `startup` carries their span up to it.
-            if frame.ahead:
-                return total._replace(span=parts[-1].span, startup=loads)
-            return total._replace(span=loads + parts[-1].span + 2 * BARRIER)
+        case Store(binds):
+            # Copies overlap each other, and in a pipeline the body too: `startup` carries their span up to it.
+            copies = [part.span for bind, part in zip(binds, parts, strict=False) if isinstance(bind.value, Copy)]
+            waits = sum(copies) - MEMORY_LATENCY * len(copies)
+            span = total.span - sum(copies) + 2 * BARRIER * (frame.ahead != "producer")
+            return total._replace(span=span, startup=waits + MEMORY_LATENCY * bool(copies))
         case Mma():
             return _mma(term, frame, total)
         case AsFragment():
@@ -180,8 +185,7 @@ def _pipeline(term: Pipeline, frame: Frame, step: Usage) -> Usage:
         span = max(step.span, step.busy, (step.startup + step.span) / (stages - 1)) + STEP_OVERHEAD
         total = step._replace(span=span).times(steps)
     else:
-        waits = step.startup if step.incoming_bytes and step.registers < 0 else step.startup / (stages - 1)
-        span = max(step.span + step.issue / 2, step.busy, waits) + 3 * BARRIER
+        span = max(step.span + step.issue / 2, step.busy, step.startup / (stages - 1)) + BARRIER
         total = step._replace(span=span, startup=0).times(steps)
         total = total._replace(span=total.span + step.startup)
     return total._replace(shared_bytes=step.shared_bytes * stages)
@@ -340,9 +344,9 @@ def _write(term: AsMatrix, frame: Frame) -> Usage:
     size = elements * scalar_of(term.type).bytes
     aligned = _is_vector(Read(frame.sink[0], at_axes(axes)), axes[-1], 2)
     if term.via:
-        local = size / SHARED_BYTES_PER_CYCLE * (1 if term.gather else 1.5)
+        local = size / SHARED_BYTES_PER_CYCLE * (1 if term.gatherer else 1.5)
     elif term.staged:
-        local = elements / 32 * (2.5 if term.gather else 3)
+        local = elements / 32 * (2.5 if term.gatherer else 3)
     else:
         # Each request of a fragment's layout touches 8 rows.
         local = elements / 32 * (4 if aligned else 8)

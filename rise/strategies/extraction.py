@@ -92,7 +92,8 @@ class Extractor:
                 inner = {position: place for position, place in enumerate(frames(sized, frame)) if place}
             except ScheduleError:
                 continue
-            inner_aim = inner_aim._replace(room=inner_aim.room - own_shared_bytes(sized, frame))
+            if inner_aim.room:
+                inner_aim = inner_aim._replace(room=inner_aim.room - own_shared_bytes(sized, frame))
             options = []
             for position, place in inner.items():
                 # Only a pipeline asks how much room is left, so nothing below it need tell rooms apart.
@@ -123,7 +124,7 @@ class Extractor:
         if frame.level == "grid":
             choices.sort(key=lambda choice: choice.usage.span - TENSOR_CORE_MARGIN * (choice.usage.tensor > 0))
         else:
-            choices.sort(key=lambda choice: choice.usage.span + choice.usage.startup / 4 + choice.usage.busy / 4)
+            choices.sort(key=lambda choice: choice.usage.score)
         if self.width == 1:
             return choices[:1]
         first_of_kind: dict[Any, Choice] = {}
@@ -135,7 +136,7 @@ class Extractor:
         return different + [choice for choice in choices if first_of_kind[choice.kinds] is not choice]
 
 
-_STRUCTURAL = ("level", "primitive", "via", "gather", "staged", "producer")
+_STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer")
 
 
 def _is_schedule(term: Term) -> bool:

@@ -16,7 +16,7 @@ _MOST_AXES = 5
 def encode(argument: MapArgument[Allocation]) -> bytes:
     """The `Tensor` of machine/copies.h."""
     shape, strides, box, swizzle = argument.shape, argument.strides, argument.box, argument.swizzle
-    address, width = argument.storage.address, argument.buffer.scalar.bytes
+    address, width = argument.storage.address + argument.offset, argument.buffer.scalar.bytes
     row_bytes = box[0] * width if box else 0
     rules = {
         "1 to 5 axes": 1 <= len(shape) <= _MOST_AXES,

@@ -55,7 +55,7 @@ def _encode(argument: Argument[int], slots: Slots) -> bytes:
     value = slots[argument.storage]
     if isinstance(argument, MapArgument):
         layout = argument.shape, argument.strides, argument.box, argument.swizzle
-        return tensor_map(value, argument.buffer.scalar.bytes, *layout)
+        return tensor_map(value and value + argument.offset, argument.buffer.scalar.bytes, *layout)
     return value if argument.buffer.by_value else value.to_bytes(8, "little")
 
 

@@ -1,0 +1,67 @@
+"""From a traced program to compiled kernels, through the caches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from rise.hardware.targets import Target, target_named
+from rise.ir.terms import Lambda
+from rise.ir.traverse import conditions
+from rise.ir.types import Memory
+from rise.kernel import Compiled
+from rise.runtime import cache, device
+from rise.strategies.derivation import Derivation
+
+if TYPE_CHECKING:
+    from rise.strategies.lowering import Lowerer, Lowering
+
+
+def choose_target(name: str | None) -> Target:
+    """The target of that name, or the current device's. Naming one needs no working GPU."""
+    if name is not None:
+        return target_named(name)
+    return target_named(device.current_target(), device.multiprocessors())
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that decides a kernel's code."""
+
+    term: Lambda
+    memories: tuple[tuple[Memory | None, ...], ...]
+    parameters: tuple[str, ...]
+    target: Target
+
+    def best(self, rules: Sequence[Any] = ()) -> Compiled:
+        return self._emitted(self._lowerer(rules).best()) if rules else _remembered(self)
+
+    def replayed(self, derivation: Derivation, rules: Sequence[Any]) -> Compiled:
+        return self._emitted(self._lowerer(dict.fromkeys((*derivation.rules, *rules))).replayed(derivation))
+
+    def variants(self, limit: int, rules: Sequence[Any]) -> list[Compiled]:
+        return [self._emitted(lowering) for lowering in self._lowerer(rules).variants(limit)]
+
+    def _lowerer(self, rules: Any) -> Lowerer:
+        # A kernel that comes from the cache needs none of the compiler.
+        from rise.strategies.lowering import Lowerer
+
+        return Lowerer(self.term, self.memories, self.target, tuple(rules))
+
+    def _emitted(self, lowering: Lowering) -> Compiled:
+        from rise.backend.emit import emit
+
+        plan = emit(lowering.term, self.target, str(lowering.derivation), conditions(self.term))
+        return Compiled(plan, lowering.term, lowering.derivation, lowering.predicted_ms, self.parameters)
+
+
+@lru_cache(maxsize=512)
+def _remembered(request: Request) -> Compiled:
+    key = (cache.compiler_fingerprint(), repr(request))
+    if data := cache.load("plans", key):
+        return Compiled.from_json(data)
+    compiled = request._emitted(request._lowerer(()).best())
+    cache.store("plans", key, compiled.to_json())
+    return compiled

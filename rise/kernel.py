@@ -1,0 +1,191 @@
+"""A compiled program, and its form on disk."""
+
+from __future__ import annotations
+
+import dataclasses
+import json
+import os
+import zipfile
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from rise.backend.plan import Launch, Plan, Repeat, Step
+from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.indexed import Bind, Store
+from rise.ir.terms import Lambda, Term, table
+from rise.ir.types import leaf_types, scalar_of, shape_of
+from rise.ir.values import assemble, leaves_of
+from rise.runtime.describe import signature
+from rise.runtime.executable import Call, Executable
+from rise.runtime.host import to_host
+from rise.runtime.serialise import plan_from_data, plan_to_data
+from rise.strategies import derivation as derivations
+from rise.strategies.derivation import Derivation
+
+FORMAT = 1
+_RECORD = "kernel.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class Compiled:
+    """All that compiling gives, which depends on no argument's data."""
+
+    plan: Plan
+    lowered: Term | str
+    """As text if it was read from disk: parsing it is left until someone asks."""
+    derivation: Derivation
+    predicted_ms: float
+    parameters: tuple[str, ...]
+
+    @cached_property
+    def executable(self) -> Executable:
+        return Executable(self.plan)
+
+    def to_json(self) -> bytes:
+        record = {
+            "format": FORMAT,
+            "plan": plan_to_data(self.plan),
+            "term": str(self.lowered),
+            "target": self.derivation.target,
+            "stages": [dataclasses.asdict(stage) for stage in self.derivation.stages],
+            "predicted_ms": self.predicted_ms,
+            "parameters": self.parameters,
+        }
+        return json.dumps(record).encode()
+
+    @staticmethod
+    def from_json(data: bytes) -> Compiled:
+        record = json.loads(data)
+        if record["format"] != FORMAT:
+            raise RiseValueError(f"it has format {record['format']}, and this release reads format {FORMAT}")
+        stages = tuple(
+            derivations.Stage(stage["title"], tuple(derivations.Step(**_tuples(step)) for step in stage["steps"]))
+            for stage in record["stages"]
+        )
+        derivation, parameters = Derivation(record["target"], stages), tuple(record["parameters"])
+        return Compiled(plan_from_data(record["plan"]), record["term"], derivation, record["predicted_ms"], parameters)
+
+
+def _tuples(data: Any) -> Any:
+    if isinstance(data, dict):
+        return {key: _tuples(value) for key, value in data.items()}
+    return tuple(map(_tuples, data)) if isinstance(data, list) else data
+
+
+class Kernel:
+    """One schedule of a program for arguments of given types. Call it as you would the program."""
+
+    def __init__(self, compiled: Compiled, captured: Sequence[Any] = ()) -> None:
+        self._compiled, self._captured = compiled, tuple(captured)
+        self._calls: dict[Hashable, Call] = {}
+
+    @property
+    def source(self) -> str:
+        """The CUDA text."""
+        return self._compiled.plan.source
+
+    @property
+    def derivation(self) -> Derivation:
+        return self._compiled.derivation
+
+    @property
+    def predicted_ms(self) -> float:
+        return self._compiled.predicted_ms
+
+    @property
+    def plan(self) -> Plan:
+        return self._compiled.plan
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        """Each launch of a call. A loop whose count is known only then is listed once."""
+        return tuple(_launches(self.plan.steps))
+
+    @cached_property
+    def term(self) -> Term:
+        """The lowered term: a function of the program's own arguments."""
+        from rise.ir.parser import parse
+
+        lowered = self._compiled.lowered
+        term = parse(lowered) if isinstance(lowered, str) else lowered
+        if not self._captured:
+            return term
+        assert isinstance(term, Lambda) and isinstance(term.body, Store)
+        own = len(term.params) - len(self._captured)
+        unpacked = {bind.value: bind.variables for bind in term.body.binds}
+        variables = [variable for param in term.params[own:] for variable in unpacked.get(param, (param,))]
+        tables = [Bind((v,), table(leaf)) for v, leaf in zip(variables, self._captured_leaves(), strict=True)]
+        binds = [bind for bind in term.body.binds if bind.value not in term.params[own:]]
+        return Lambda(term.params[:own], term.body.replace(binds=(*tables, *binds)))
+
+    def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
+        names = self._compiled.parameters
+        if named or len(args) != len(names):
+            if len(args) > len(names) or set(named) != set(names[len(args) :]):
+                given = f"{len(args)} arguments" + "".join(f" and {name}=" for name in named)
+                raise RiseTypeError(f"the kernel takes ({', '.join(names)}), but was given {given}")
+            args += tuple(named[name] for name in names[len(args) :])
+        key = signature(args)
+        if key not in self._calls:
+            self._calls[key] = self.bound(args)
+        return self._calls[key](args, out)
+
+    def bound(self, args: tuple[Any, ...]) -> Call:
+        """The quickest way to call it with any arguments that have the signature of these."""
+        captured = self._captured
+        call = self._compiled.executable.bound(args + captured)
+        return (lambda args, out: call(args + captured, out)) if captured else call
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes a zip file that `rise.load` opens: JSON, and the raw bytes of the arrays that the program captured."""
+        partial = f"{os.fspath(path)}.{os.getpid()}.partial"
+        try:
+            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
+                archive.writestr(_RECORD, self._compiled.to_json())
+                for number, leaf in enumerate(self._captured_leaves()):
+                    archive.writestr(f"captured/{number}", leaf.tobytes())
+            os.replace(partial, path)
+        finally:
+            if os.path.exists(partial):
+                os.remove(partial)
+
+    def _captured_leaves(self) -> list[np.ndarray[Any, Any]]:
+        types = self.plan.argument_types[len(self._compiled.parameters) :]
+        values = map(to_host, self._captured)
+        return [leaf for value, type_ in zip(values, types, strict=True) for leaf in leaves_of(value, type_)]
+
+    def __repr__(self) -> str:
+        own = zip(self._compiled.parameters, self.plan.argument_types, strict=False)
+        arguments = ", ".join(f"{name}: {type_}" for name, type_ in own)
+        return f"<kernel ({arguments}) -> {self.plan.result_type}, {self.plan.arch}, {self.predicted_ms:.3g} ms predicted>"
+
+
+def _launches(steps: Iterable[Step]) -> Iterator[Launch]:
+    for step in steps:
+        if isinstance(step, Launch) and step.blocks != 0:
+            yield step
+        elif isinstance(step, Repeat):
+            fixed = step.times if isinstance(step.times, int) and step.until is None else 1
+            yield from tuple(_launches(step.test + step.body)) * fixed
+
+
+def load(path: str | os.PathLike[str]) -> Kernel:
+    """The kernel that `Kernel.save` wrote. It holds CUDA text that will be run, so load only files that you trust."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            compiled = Compiled.from_json(archive.read(_RECORD))
+            stored = (archive.read(f"captured/{number}") for number in range(len(archive.namelist())))
+            captured = [
+                assemble(type_, [_array(next(stored), leaf) for leaf in leaf_types(type_)])
+                for type_ in compiled.plan.argument_types[len(compiled.parameters) :]
+            ]
+    except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+        raise RiseValueError(f"{os.fspath(path)} is not a kernel that can be loaded: {error}") from error
+    return Kernel(compiled, captured)
+
+
+def _array(data: bytes, type_: Any) -> np.ndarray[Any, Any]:
+    return np.frombuffer(data, scalar_of(type_).dtype).reshape(shape_of(type_))  # type: ignore[arg-type, no-any-return]

@@ -1,0 +1,140 @@
+"""Programs: Python functions that are traced, compiled and run on demand."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+from rise.compiler import Request, choose_target
+from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.terms import Term
+from rise.kernel import Kernel
+from rise.lang.trace import Argument, Traced, trace, tracing
+from rise.runtime.describe import describe, signature
+from rise.runtime.executable import Call
+from rise.runtime.host import to_host
+from rise.strategies.derivation import Derivation
+
+_MOST_SIGNATURES = 1024
+
+
+class Program:
+    """Call it to run it. Keyword-only parameters are compile-time constants; all others are run-time values."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        if not callable(function):
+            raise RiseTypeError(f"a program is made from a function, not from {type(function).__name__}")
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        self._calls: dict[Hashable, tuple[Callable[[], bool], Call]] = {}
+
+    def __call__(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
+        if tracing():
+            if out is not None:
+                raise RiseTypeError("a program that another one calls has no out=; use its result")
+            return self._function(*args, **keywords)
+        if keywords:
+            args, keywords = self._split(args, keywords)
+            key: Hashable = (signature(args), _constants_key(keywords))
+        else:
+            key = signature(args)
+        known = self._calls.get(key)
+        if known is None or not known[0]():
+            traced, request = self._request(args, keywords, None)
+            if len(self._calls) >= _MOST_SIGNATURES:
+                self._calls.clear()
+            known = self._calls[key] = traced.is_current, Kernel(request.best(), traced.hidden).bound(args)
+        return known[1](args, out)
+
+    def trace(self, /, *args: Any, **keywords: Any) -> Term:
+        """The typed term for arguments like these."""
+        return self._trace(*self._split(args, keywords)).closed()
+
+    def evaluate(self, /, *args: Any, **keywords: Any) -> Any:
+        """What the reference interpreter gives, with no rewriting."""
+        args, keywords = self._split(args, keywords)
+        traced = self._trace(args, keywords)
+        return evaluate(traced.term, *args, *traced.hidden)
+
+    def compile(
+        self,
+        /,
+        *args: Any,
+        target: str | None = None,
+        strategy: Derivation | None = None,
+        rules: Sequence[Any] = (),
+        **keywords: Any,
+    ) -> Kernel:
+        """The kernel for arguments like these: the best predicted one, or the one that `strategy` derives."""
+        if strategy is not None and not isinstance(strategy, Derivation):
+            raise RiseTypeError(f"strategy= takes a kernel's derivation, not {type(strategy).__name__}")
+        if strategy and target is None and strategy.target != choose_target(None).name:
+            target = strategy.target
+        traced, request = self._request(*self._split(args, keywords), target)
+        return Kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced.hidden)
+
+    def explore(
+        self, /, *args: Any, target: str | None = None, rules: Sequence[Any] = (), limit: int = 20, **keywords: Any
+    ) -> list[Kernel]:
+        """Up to `limit` different kernels, best predicted first."""
+        if not isinstance(limit, int) or limit < 1:
+            raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
+        traced, request = self._request(*self._split(args, keywords), target)
+        return [Kernel(compiled, traced.hidden) for compiled in request.variants(limit, rules)]
+
+    def _split(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Run-time arguments in order, and compile-time constants by name."""
+        if not keywords:
+            return args, keywords
+        parameters = inspect.signature(self._function)
+        try:
+            bound = parameters.bind(*args, **keywords)
+        except TypeError as error:
+            raise RiseTypeError(f"{getattr(self, '__name__', 'the program')}: {error}") from None
+        kinds = {name: parameter.kind for name, parameter in parameters.parameters.items()}
+        if any(kinds.get(name) is inspect.Parameter.POSITIONAL_OR_KEYWORD for name in bound.kwargs):
+            bound.apply_defaults()
+        return bound.args, bound.kwargs
+
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
+        return trace(self._function, [Argument(each.type, each.weak) for each in map(describe, args)], keywords)
+
+    def _request(self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None) -> tuple[Traced, Request]:
+        traced = self._trace(args, keywords)
+        memories = tuple(describe(value).memories for value in (*args, *traced.hidden))
+        names = tuple(param.name for param in traced.term.params[: len(args)])
+        return traced, Request(traced.term, memories, names, choose_target(target))
+
+    def __get__(self, instance: object, owner: type | None = None) -> Program:
+        """As a method, it is a program of its own for each instance, which it captures."""
+        if instance is None or not hasattr(self._function, "__get__"):
+            return self
+        bound = Program(self._function.__get__(instance, owner))
+        if hasattr(instance, "__dict__") and getattr(owner, self._function.__name__, None) is self:
+            instance.__dict__[self._function.__name__] = bound
+        return bound
+
+    def __repr__(self) -> str:
+        return f"<program {getattr(self, '__qualname__', self._function)}>"
+
+
+def _constants_key(keywords: dict[str, Any]) -> Hashable:
+    """The text tells apart what is equal but traces differently, as 1 and 1.0, or 0.0 and -0.0."""
+    try:
+        return frozenset((name, value, repr(value)) for name, value in keywords.items())
+    except TypeError:
+        return object()
+
+
+def program(function: Callable[..., Any]) -> Program:
+    """Makes a program of a function. Also a decorator."""
+    return function if isinstance(function, Program) else Program(function)
+
+
+def evaluate(term: Term, /, *args: Any) -> Any:
+    """Runs any term, traced or lowered, in the reference interpreter."""
+    from rise.ir import interpreter
+
+    return interpreter.evaluate(term, *map(to_host, args))
