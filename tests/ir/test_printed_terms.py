@@ -11,12 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from ir_builders import fun, integers, op, read, same
 from ir_generator import generated_term
-from rise.ir.limits import MAX_RANK, MAX_TERMS
 
 from rise.ir import patterns
 from rise.ir.errors import LimitError, ParseError
 from rise.ir.indexed import Bind, Gen, Red, Store
 from rise.ir.interpreter import evaluate
+from rise.ir.limits import MAX_RANK, MAX_TERMS
 from rise.ir.parser import parse
 from rise.ir.sizes import Axis
 from rise.ir.terms import Const, Idx, Lambda, Term, Tuple, Var, const, table
@@ -151,7 +151,7 @@ def test_bad_text(text, message):
 
 
 PAST_THE_LIMITS = {
-    "terms": "x+" * 10 * MAX_TERMS,
+    "terms": "x+" * (MAX_TERMS + 1),
     "brackets": "(" * 100_000,
     "bodies": "gen() => " * 2000 + "f32(0)",
     "rank": "fun(x: " + "[1]" * (MAX_RANK + 1) + "f32) => x",

@@ -15,6 +15,8 @@ from rise.ir.parser.terms import TermReader
 from rise.ir.terms import Term
 
 _TEXT = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"|`[^`\n]*`|#[^\n]*')
+_NOT_OPERATIONS = re.compile(r"\[[^][]*\]|=>|\(-")
+_OPERATOR = re.compile(r"[-+*/%&|^<>~]+")
 _PIECES_PER_TERM = 8
 """A printed term has fewer operators, brackets and commas than this, on average."""
 
@@ -45,8 +47,11 @@ def _grammar() -> Any:
 
 
 def _refuse_at_a_glance(text: str) -> None:
+    """Counts marks, since parsing a text of the largest size takes seconds."""
     code = _TEXT.sub("", text)
-    if sum(map(code.count, "([{,.;+-*/%&|^<>~")) > _PIECES_PER_TERM * MAX_TERMS:
+    pieces = sum(map(code.count, "([{,.;+-*/%&|^<>~"))
+    operators = len(_OPERATOR.findall(_NOT_OPERATIONS.sub("", code)))
+    if max(pieces // _PIECES_PER_TERM, operators, code.count(";")) > MAX_TERMS:
         raise LimitError(f"the text is too long: a program may have at most {MAX_TERMS} terms")
     depths = accumulate(1 if bracket in "([{" else -1 for bracket in re.findall(r"[][(){}]", code))
     if any(depth > 2 * DEEPEST for depth in depths):
