@@ -94,6 +94,8 @@ def test_side_streams(prepare, mixed):
 def test_a_bound_call_can_be_captured_in_a_graph():
     x, y = torch.zeros(99, device="cuda"), torch.ones(99, device="cuda")
     call, graph = Executable(plans.sum_and_difference()).bound((x, y)), torch.cuda.CUDAGraph()
+    with torch.cuda.stream(torch.cuda.Stream()):  # PyTorch asks for a warm-up on a side stream
+        call((x, y), None)
     with torch.cuda.graph(graph):
         total, _ = call((x, y), None)
     x.fill_(4)

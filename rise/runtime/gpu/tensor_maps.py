@@ -29,7 +29,9 @@ def _layout(element_bytes: int, shape: Shape, strides: Shape, box: Shape, swizzl
     return (
         getattr(cuda.CUtensorMapDataType, f"CU_TENSOR_MAP_DATA_TYPE_{_TYPES[element_bytes]}"),
         [cuda.cuuint64_t(extent) for extent in shape],
-        [cuda.cuuint64_t(stride) for stride in strides or (0,)],  # the driver refuses a null list
+        [
+            cuda.cuuint64_t(stride) for stride in strides or (0,)
+        ],  # an empty list would reach the driver as a null pointer
         [cuda.cuuint32_t(extent) for extent in box],
         [cuda.cuuint32_t(1)] * len(shape),
         cuda.CUtensorMapInterleave.CU_TENSOR_MAP_INTERLEAVE_NONE,
