@@ -51,9 +51,13 @@ def as_tuple(value: Any) -> tuple[Any, ...]:
     return tuple(value) if several else (value,)
 
 
+def as_sizes(pattern: str, value: Any) -> tuple[Size, ...]:
+    return tuple(as_size(pattern, size) for size in as_tuple(value))
+
+
 def as_shape(pattern: str, value: Any) -> tuple[Size, ...]:
     check_rank(len(as_tuple(value)))
-    return tuple(as_size(pattern, size) for size in as_tuple(value))
+    return as_sizes(pattern, value)
 
 
 def as_axis(pattern: str, axis: Any, count: int) -> int:

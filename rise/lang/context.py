@@ -11,6 +11,7 @@ from rise.ir.errors import LimitError, RiseTypeError
 from rise.ir.limits import MAX_NESTING, MAX_TERMS
 from rise.ir.terms import Var
 from rise.ir.types import Type
+from rise.lang.snapshot import Snapshot
 
 
 def check_size(terms: int) -> None:
@@ -22,8 +23,10 @@ class Context:
     def __init__(self) -> None:
         self.live: set[Var] = set()
         """The variables in scope."""
-        self.hidden: dict[Hashable, tuple[Var, Any]] = {}
-        """The captured arrays that become arguments."""
+        self.hidden: dict[int, tuple[Var, Any]] = {}
+        """The captured arrays that become arguments: device arrays, and snapshots of NumPy's."""
+        self.snapshots: dict[Hashable, Snapshot] = {}
+        """The latest snapshot of each captured NumPy array, by where it lies."""
         self.probing = False
         """Whether only types are wanted: the terms that are built now will be dropped."""
         self._names: dict[str, tuple[str, int]] = {}
@@ -39,13 +42,13 @@ class Context:
         self._names[name], self._counts[stem] = (stem, before), count + 1
         return Var(name, type_)
 
-    def hide(self, key: Hashable, array: Any, type_: Type) -> Var:
-        """The hidden argument that stands for `array`."""
-        if key not in self.hidden:
+    def hide(self, source: Any, type_: Type) -> Var:
+        """The hidden argument that stands for a captured array."""
+        if id(source) not in self.hidden:
             variable = self.fresh(f"captured{len(self.hidden)}", type_)
-            self.hidden[key] = variable, array
+            self.hidden[id(source)] = variable, source
             self.live.add(variable)
-        return self.hidden[key][0]
+        return self.hidden[id(source)][0]
 
     def spend(self, terms: int) -> None:
         """Counts terms as they are built, so that a runaway loop is stopped early."""
@@ -53,7 +56,7 @@ class Context:
         check_size(self._spent)
 
     def copy(self) -> Context:
-        """A context in which the same names are taken."""
+        """A context in which the same names are taken, and which holds no arrays."""
         other = Context()
         other._names, other._counts = dict(self._names), dict(self._counts)
         return other

@@ -87,7 +87,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if given[2] == 0:
         raise RiseValueError("arange: the step cannot be zero")
     if any(isinstance(x, float | np.floating) for x in given):
-        return _arange_of_floats(*map(float, given), dtype)
+        return _arange_of_floats(float(start), float(stop), float(given[2]), dtype)
     first, last, stride = as_size("arange", start), as_size("arange", stop), as_int("arange", given[2])
     span = last - first if stride > 0 else first - last
     count = sizes.ceil_divide(span, abs(stride))
@@ -175,9 +175,8 @@ def meshgrid(*xi: Any, indexing: str = "xy", sparse: bool = False) -> tuple[Any,
 
 
 def _result_type(*given: Any) -> np.dtype[Any]:
-    return promote(
-        kind_of(x) if isinstance(x, Value) or np.isscalar(x) or np.ndim(x) else scalar_type(x) for x in given
-    ).dtype
+    is_data = [isinstance(x, Value | np.ndarray | np.generic | int | float) for x in given]
+    return promote(kind_of(x) if data else scalar_type(x) for x, data in zip(given, is_data, strict=True)).dtype
 
 
 NUMPY_FUNCTIONS.update(

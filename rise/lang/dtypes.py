@@ -13,8 +13,8 @@ from rise.ir.errors import RiseTypeError
 from rise.ir.types import BF16, F16, F32, F64, I64, ArrayType, ScalarType, TupleType, Type, element_of, shape_of
 from rise.ir.types import type_of_dtype as _type_of_dtype
 
-Kind: TypeAlias = ScalarType | type[int] | type[float]
-"""What promotion knows of an operand: its element type, or that it is a weak Python number."""
+Kind: TypeAlias = ScalarType | type
+"""What promotion knows of an operand: its element type, or `int` or `float` for a weak Python number."""
 
 
 def element_type(dtype: Any) -> Type:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rise.ir.errors import RiseError, RiseValueError
+from rise.ir.errors import RiseError, RiseTypeError, RiseValueError
 
 
 class AxisError(RiseValueError, np.exceptions.AxisError):
@@ -24,6 +24,10 @@ class RiseOverflowError(RiseError, OverflowError):
 
 class RiseAttributeError(RiseError, AttributeError):
     """A name that is neither a method nor a field."""
+
+
+class UnknownTruthError(RiseTypeError, RiseValueError):
+    """`if` on a traced value. It is also a ValueError, as NumPy's error for the truth of an array is."""
 
 
 def locate(error: RiseError, function: Any) -> None:

@@ -1,7 +1,8 @@
 """Notices when something that a function reads from outside has changed since it was traced.
 
 The guard starts at the function and follows what its code can reach: globals, closure cells, defaults, the items of
-containers, and those attributes of objects, classes and modules that some reached code names.
+containers, and those attributes of objects, classes and modules that some reached code names. It does not enter
+libraries: their code and their modules are taken never to change.
 """
 
 from __future__ import annotations
@@ -9,39 +10,54 @@ from __future__ import annotations
 import dis
 import functools
 import operator
+import os
 import sys
 from array import array as FlatArray
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from types import CellType, CodeType, FunctionType, MemberDescriptorType, MethodType, ModuleType
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from types import (
+    BuiltinMethodType,
+    CellType,
+    CodeType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
 
-from rise.lang.operands import LARGEST_TABLE, is_device_array
+from rise.lang.operands import is_device_array
+from rise.lang.snapshot import Snapshot
 from rise.lang.values import Value
 
-_LIBRARIES = sys.stdlib_module_names | {"rise", "numpy", "ml_dtypes", "scipy", "torch", "jax", "cupy", "pytest"}
-"""Their code and their modules' attributes are taken never to change."""
+_STANDARD = os.path.dirname(os.__file__)
+_INSTALLED = frozenset({"site-packages", "dist-packages"})
 _REFLECTION = frozenset({"getattr", "vars", "__dict__", "asdict", "astuple", "attrgetter"})
+_HOLDERS = ("type", "module", "SimpleNamespace", "Namespace")
+_LOOKUPS = ("__getattr__", "__getitem__")
+_NAMING = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM", "LOAD_CONST")
 _ATOMS = (type(None), int, float, complex, str, bytes, range, np.number, np.bool_, np.dtype, np.ufunc, Value)
 _MISSING = object()
+_NO_ATTRIBUTES: Mapping[Any, Any] = MappingProxyType({})
 
 
 class Guard:
-    """A record of what can be reached from `roots` now.
+    """A record of what can be reached from `roots`, the first of which is the function, now.
 
     `before` is such a record from before the trace. It tells which counters and logs the function itself writes, so
     that tracing for one set of arguments does not put the traces for all others out of date.
     """
 
-    def __init__(self, roots: Iterable[Any], before: Guard | None = None) -> None:
-        walk = _Walk(roots, contents=before is not None)
+    def __init__(self, roots: Sequence[Any], before: Guard | None = None) -> None:
+        walk = _Walk(roots, copy_arrays=before is not None)
         written = set() if before is None else before._tallies()
-        self._bindings = {key: pair for key, pair in walk.bindings.items() if key not in written}
+        self.bindings = {key: pair for key, pair in walk.bindings.items() if key not in written}
         self._contents = {key: test for key, test in walk.contents.items() if key not in written}
         self._lists = walk.lists
-        self._pairs, self._tests = tuple(self._bindings.values()), tuple(self._contents.values())
+        self._pairs, self._tests = tuple(self.bindings.values()), tuple(self._contents.values())
 
     def holds(self) -> bool:
         for read, expected in self._pairs:
@@ -50,31 +66,42 @@ class Guard:
         return not self._tests or all(map(operator.call, self._tests))
 
     def _tallies(self) -> set[Hashable]:
-        counters = {key for key, (read, old) in self._bindings.items() if type(old) is int and read() is not old}
+        counters = {key for key, (read, old) in self.bindings.items() if type(old) is int and read() is not old}
         return counters | {key for key in self._lists if not self._contents[key]()}
 
 
 class _Walk:
-    def __init__(self, roots: Iterable[Any], contents: bool) -> None:
+    def __init__(self, roots: Sequence[Any], copy_arrays: bool) -> None:
         self.bindings: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
         """How to read each place, and the object that it holds."""
         self.contents: dict[Hashable, Callable[[], bool]] = {}
         """Tests that a container or an array is as it was."""
         self.lists: list[Hashable] = []
-        self._copy_arrays = contents
+        self._copy_arrays = copy_arrays
         self._names: set[str] = set()
         self._owners: list[Any] = []
         self._pending = list(roots)
+        self._own_package = _package(getattr(roots[0], "__module__", None))
         seen: dict[int, Any] = {}
+        searched = known_names = 0
         while self._pending:
             while self._pending:
                 value = self._pending.pop()
                 if not isinstance(value, _ATOMS) and id(value) not in seen:
                     seen[id(value)] = value
                     self._visit(value)
-            # Newly reached code may name more attributes of objects that were reached earlier.
-            for owner in self._owners:
+            # Newly reached code may name more attributes of objects that were searched earlier.
+            for owner in self._owners[searched if len(self._names) == known_names else 0 :]:
                 self._attributes(owner)
+            searched, known_names = len(self._owners), len(self._names)
+
+    def _is_library(self, module: Any) -> bool:
+        """Whether a module is Python's, rise's, or installed and from another package than the traced function."""
+        package = _package(module)
+        file = getattr(sys.modules.get(package), "__file__", None) or ""
+        if package == "rise" or (package in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))):
+            return True
+        return not _INSTALLED.isdisjoint(file.split(os.sep)) and package != self._own_package
 
     def _bind(self, owner: Any, name: Hashable, read: Callable[[], Any]) -> None:
         if (id(owner), name) not in self.bindings:
@@ -98,13 +125,13 @@ class _Walk:
         elif isinstance(value, property | functools.cached_property | staticmethod | classmethod):
             self._pending += [getattr(value, name, None) for name in ("fget", "func", "__func__")]
         elif isinstance(value, ModuleType | type):
-            if not _is_library(value.__name__ if isinstance(value, ModuleType) else value.__module__):
+            if not self._is_library(value.__name__ if isinstance(value, ModuleType) else value.__module__):
                 self._owners.append(value)
                 self._pending += getattr(value, "__bases__", ()) if isinstance(value, type) else ()
-        elif isinstance(value, np.ndarray | np.void | bytearray | FlatArray | memoryview):
+        elif isinstance(value, np.ndarray | np.void | memoryview):
             self._array(value)
-        elif is_device_array(value):
-            state = functools.partial(_device_state, value)
+        elif isinstance(value, bytearray | FlatArray) or is_device_array(value):
+            state = functools.partial(_device_state if is_device_array(value) else bytes, value)
             self.contents[id(value)] = functools.partial(_gives, state, state())
         else:
             self._container(value)
@@ -112,7 +139,9 @@ class _Walk:
 
     def _function(self, function: FunctionType) -> None:
         self._pending.append(function.__dict__.get("__wrapped__"))
-        if _is_library(function.__globals__.get("__name__")):
+        if self._is_library(function.__globals__.get("__name__")):
+            # A library's decorator may hold the user's function.
+            self._pending += filter(callable, map(_cell_contents, function.__closure__ or ()))
             return
         global_names, other_names, imports = _names_in(function.__code__)
         self._names |= other_names | (global_names & _REFLECTION)
@@ -133,61 +162,55 @@ class _Walk:
         elif isinstance(value, list | deque | set):
             self._items(value, lambda: value)
             self.lists.append(id(value))
-        elif isinstance(value, dict):
+        elif isinstance(value, dict | MappingProxyType):
             self._items(value, value.keys)
             for key in value:
                 self._entry(value, value, key)
 
     def _items(self, owner: Any, read: Callable[[], Any]) -> None:
         items = tuple(read())
-        self.contents[id(owner)] = lambda: len(owner) == len(items) and all(map(operator.is_, read(), items))
+        self.contents[id(owner)] = lambda: len(now := read()) == len(items) and all(map(operator.is_, now, items))
         self._pending += items
 
     def _instance(self, value: Any) -> None:
-        namespace = getattr(value, "__dict__", {})
-        bound_to = getattr(value, "__self__", None) if type(value) is type(len) else None
-        self._pending += type(value), bound_to
-        if "__wrapped__" in namespace or hasattr(type(value), "__wrapped__"):
+        self._pending += type(value), value.__self__ if isinstance(value, BuiltinMethodType) else None
+        if "__wrapped__" in _namespace(value):
             self._pending.append(value.__wrapped__)
-        elif (namespace or hasattr(value, "__slots__")) and not type(value).__module__.startswith("rise."):
+        elif hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
             self._owners.append(value)
 
     def _attributes(self, owner: Any) -> None:
-        namespace = getattr(owner, "__dict__", {})
-        is_class, reflective = isinstance(owner, type), not _REFLECTION.isdisjoint(self._names)
+        namespace, is_class = _namespace(owner), isinstance(owner, type)
+        # Where names are computed, or looked up by a library's code, any attribute may be the one that is read.
+        holds_settings = type(owner).__name__ in _HOLDERS or not self._is_library(type(owner).__module__)
+        reflective = holds_settings and not _REFLECTION.isdisjoint(self._names)
+        reflective |= any(hasattr(type(owner), name) for name in _LOOKUPS)
+        if reflective and id(namespace) not in self.contents and isinstance(namespace, dict):
+            self._items(namespace, namespace.keys)
         for name, value in list(namespace.items()):
-            special = isinstance(name, str) and name.startswith("__")
+            special = str(name).startswith("__")
             if name in self._names or (is_class and isinstance(value, FunctionType) if special else reflective):
-                if is_class or isinstance(owner, ModuleType):
-                    self._entry(owner, namespace, name)
-                else:
-                    self._bind(owner, name, functools.partial(_own_attribute, owner, name))
-        if not is_class and not isinstance(owner, ModuleType | FunctionType):
-            for name in self._names:
-                inherited = getattr(type(owner), name, _MISSING)
-                if isinstance(inherited, MemberDescriptorType):
-                    self._attribute(owner, name)
-                elif inherited is not _MISSING:
-                    # An attribute that is set on the instance later would hide its class's.
-                    self._bind(owner, name, functools.partial(_own_attribute, owner, name))
+                self._entry(owner, namespace, name)
+        if is_class or isinstance(owner, ModuleType | FunctionType):
+            return
+        for name in self._names:
+            inherited = getattr(type(owner), name, _MISSING)
+            if isinstance(inherited, MemberDescriptorType):
+                self._attribute(owner, name)
+            elif inherited is not _MISSING:
+                # An attribute that is set on the instance later would hide its class's.
+                self._entry(owner, namespace, name)
 
     def _array(self, value: Any) -> None:
-        if not self._copy_arrays:
-            return
-        if isinstance(value, np.ndarray) and value.dtype.hasobject:
-            self._items(value.ravel(), lambda: value.flat)
-        elif isinstance(value, np.ndarray) and value.nbytes > LARGEST_TABLE:
-            layout, bits = (value.shape, value.dtype), _bits(value).copy()
-            self.contents[id(value)] = lambda: (
-                (value.shape, value.dtype) == layout and bool((_bits(value) == bits).all())
-            )
-        else:
-            state = functools.partial(_array_state, value)
-            self.contents[id(value)] = functools.partial(_gives, state, state())
+        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+        if array.dtype.hasobject:
+            self._items(array, lambda: array.ravel().tolist())
+        elif self._copy_arrays:
+            self.contents[id(value)] = Snapshot(array).holds
 
 
-def _is_library(module: Any) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+def _package(module: Any) -> str:
+    return module.partition(".")[0] if isinstance(module, str) else ""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -195,8 +218,7 @@ def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str], frozenset
     """The globals that code reads, the words that may name attributes, and the modules that it imports."""
     instructions = list(dis.get_instructions(code))
     global_names = {i.argval for i in instructions if i.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-    words = {i.argval for i in instructions if isinstance(i.argval, str) and "FAST" not in i.opname} - global_names
-    words |= {i.argval for i in instructions if i.opname in ("LOAD_ATTR", "LOAD_METHOD")}
+    words = {i.argval for i in instructions if isinstance(i.argval, str) and i.opname in _NAMING}
     imports = {i.argval for i in instructions if i.opname == "IMPORT_NAME"}
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
@@ -216,20 +238,8 @@ def _cell_contents(cell: CellType) -> Any:
         return _MISSING
 
 
-def _own_attribute(owner: Any, name: str) -> Any:
-    return getattr(owner, "__dict__", {}).get(name, _MISSING)
-
-
-def _array_state(value: Any) -> tuple[Any, ...]:
-    array = np.asarray(value)
-    return array.shape, array.dtype, array.tobytes()
-
-
-def _bits(array: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
-    """The elements as integers, so that NaN equals itself. An axis that is only broadcast counts once."""
-    distinct = np.asarray(array)[tuple(slice(None) if stride else slice(1) for stride in array.strides)]
-    width = array.dtype.itemsize
-    return distinct.view(f"u{width}" if width in (1, 2, 4, 8) else f"V{width}")
+def _namespace(owner: Any) -> Mapping[Any, Any]:
+    return getattr(owner, "__dict__", _NO_ATTRIBUTES)
 
 
 def _device_state(array: Any) -> tuple[Any, ...]:

@@ -14,20 +14,20 @@ from rise.lang.elementwise import apply, elementwise
 from rise.lang.operands import array_term, cast
 from rise.lang.patterns import project
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, public, refuse_out
-from rise.lang.subscripts import Range, Subscript, Window, read_index, read_subscript
+from rise.lang.subscripts import Range, Subscript, Window, constant_index, read_index, read_subscript
 from rise.lang.values import wrap_size
 
 
-def field_names(term: Term) -> tuple[str, ...]:
+def record_fields(term: Term) -> tuple[str, ...]:
     element = element_of(term.type)
     return element.names or () if isinstance(element, TupleType) else ()
 
 
 def field_position(term: Term, name: str) -> int:
-    if name not in field_names(term):
-        error = RiseValueError if field_names(term) else RiseIndexError
+    if name not in record_fields(term):
+        error = RiseValueError if record_fields(term) else RiseIndexError
         raise error(f"index: {term.type} has no field {name!r}")
-    return field_names(term).index(name)
+    return record_fields(term).index(name)
 
 
 def subscript(term: Term, key: Any) -> Term:
@@ -35,7 +35,7 @@ def subscript(term: Term, key: Any) -> Term:
     if isinstance(key, str):
         return project(term, field_position(term, key))
     if isinstance(term.type, TupleType) and isinstance(key, int):
-        return project(term, int(read_index(key, len(term.type.items)).value))  # type: ignore[attr-defined]
+        return project(term, constant_index(key, len(term.type.items)))
     return select_part(read_subscript(term, key))
 
 

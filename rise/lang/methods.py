@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from rise.ir import sizes
-from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.errors import RiseTypeError
 from rise.ir.sizes import Expr
 from rise.ir.terms import Term
 from rise.ir.types import BOOL, TupleType, element_of, scalar_of
@@ -20,7 +20,7 @@ from rise.lang.axes import as_size, broadcast, rank, shape
 from rise.lang.context import check_size
 from rise.lang.dtypes import dtype_of
 from rise.lang.elementwise import apply, check_converts
-from rise.lang.errors import RiseAttributeError
+from rise.lang.errors import RiseAttributeError, UnknownTruthError
 from rise.lang.operands import array_term, cast, operand
 from rise.lang.public import NUMPY_FUNCTIONS, Function
 from rise.lang.values import SymbolicSize, Value, is_weak, unwrap, wrap, wrap_size
@@ -91,13 +91,9 @@ def _size_operator(symbol: str, name: str, reflected: bool = False) -> Function:
             exact = [as_size(name, item) for item in operands]
             if symbol in _COMPARISONS:
                 low, high = sizes.bounds(exact[0] - exact[1])
-                if (
-                    low == high
-                    or low > 0
-                    or high < 0
-                    or (symbol, 0) in (("ge", low), ("lt", low), ("le", high), ("gt", high))
-                ):
-                    return getattr(operator, symbol)(low or high if symbol in ("eq", "ne") else low, 0)
+                outcomes = {getattr(operator, symbol)(gap, 0) for gap in (low, min(max(low, 0), high), high)}
+                if len(outcomes) == 1:
+                    return outcomes.pop()
             elif symbol not in ("floordiv", "mod") or (exact[1] != 0 and sizes.at_most(0, exact[1])):
                 return wrap_size(getattr(operator, symbol)(*exact))
         return _operate(name, *operands)
@@ -150,7 +146,7 @@ def _iterate(self: Value) -> Iterator[Any]:
 def _field(self: Value, name: str) -> Any:
     if name.startswith("__") or name in Value.__slots__:
         raise AttributeError(name)
-    names = indexing.field_names(self._term)
+    names = indexing.record_fields(self._term)
     if name in names:
         return wrap(indexing.subscript(unwrap(self), name))
     if name == "keys" and names:
@@ -170,10 +166,6 @@ def _truth(self: Value) -> NoReturn:
         f"the truth of {self} is not known when tracing, so if, while, and, or, not, min and max cannot test it; "
         "use rise.where(condition, a, b), the operators & | ~, or rise.minimum and rise.maximum"
     )
-
-
-class UnknownTruthError(RiseTypeError, RiseValueError):
-    """Also a ValueError, as NumPy's is for the truth of an array."""
 
 
 def _function_first(pattern: Function) -> Function:
@@ -244,10 +236,11 @@ def install() -> None:
     for name, member in members.items():
         setattr(Value, name, member)
 
+    size_members: dict[str, Any] = {"__hash__": lambda self: hash(self._size)}
     for symbol in ("add", "sub", "mul", "floordiv", "mod"):
-        setattr(SymbolicSize, f"__r{symbol}__", _size_operator(symbol, _ARITHMETIC[symbol], reflected=True))
-        for prefix in ("", "i"):
-            setattr(SymbolicSize, f"__{prefix}{symbol}__", _size_operator(symbol, _ARITHMETIC[symbol]))
+        size_members[f"__{symbol}__"] = size_members[f"__i{symbol}__"] = _size_operator(symbol, _ARITHMETIC[symbol])
+        size_members[f"__r{symbol}__"] = _size_operator(symbol, _ARITHMETIC[symbol], reflected=True)
     for symbol, name in (_COMPARISONS | {"neg": "negative"}).items():
-        setattr(SymbolicSize, f"__{symbol}__", _size_operator(symbol, name))
-    SymbolicSize.__hash__ = lambda self: hash(self._size)  # type: ignore[method-assign, assignment]
+        size_members[f"__{symbol}__"] = _size_operator(symbol, name)
+    for name, member in size_members.items():
+        setattr(SymbolicSize, name, member)

@@ -18,6 +18,7 @@ from rise.lang.context import current
 from rise.lang.dtypes import Kind, element_type, extremes, promote, strong
 from rise.lang.errors import RiseOverflowError
 from rise.lang.public import check_call
+from rise.lang.snapshot import Snapshot
 from rise.lang.values import Value, check_rank, holds_traced, is_python_number, is_weak, unwrap, wrap
 
 LARGEST_TABLE = 4096
@@ -44,7 +45,7 @@ def term_of(value: Any, nesting: int = 0) -> Term:
         return _stacked(value)
     if is_device_array(value):
         type_ = array_of(map(int, value.shape), element_type(value.dtype))
-        return current().hide(id(value), value, type_)
+        return current().hide(value, type_)
     return _captured(value)
 
 
@@ -78,8 +79,11 @@ def _captured(value: Any) -> Term:
     check_rank(array.ndim)
     if array.nbytes <= LARGEST_TABLE:
         return constant(array)
-    place = (array.ctypes.data, array.shape, array.strides, array.dtype)
-    return current().hide(place, array, array_of(array.shape, type_of_dtype(array.dtype)))
+    # The function may refill a buffer between two uses; each use then gets what the buffer held at the time.
+    snapshots, place = current().snapshots, (array.ctypes.data, array.shape, array.strides, array.dtype)
+    if place not in snapshots or not snapshots[place].holds():
+        snapshots[place] = Snapshot(array)
+    return current().hide(snapshots[place], array_of(array.shape, type_of_dtype(array.dtype)))
 
 
 def constant(array: np.ndarray[Any, Any]) -> Term:

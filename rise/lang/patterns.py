@@ -11,7 +11,7 @@ from rise.ir.patterns import PAD_MODES, Generate, Join, Map, Pad, Slide, Split, 
 from rise.ir.sizes import Size
 from rise.ir.terms import Get, Term
 from rise.ir.types import I64, TupleType, element_of
-from rise.lang.axes import as_axes, as_int, as_shape, as_size, as_tuple, permute, rank, shape
+from rise.lang.axes import as_axes, as_int, as_shape, as_size, as_tuple, permute, rank
 from rise.lang.elementwise import fill
 from rise.lang.operands import array_term, call, map_terms, term_of, trace_function
 from rise.lang.public import NUMPY_FUNCTIONS, Function, public
@@ -103,7 +103,10 @@ def transpose(xs: Any, axes: Any = None) -> Term:
 
 @public
 def pad(xs: Any, width: Any = None, mode: str = "constant", constant_values: Any = 0, *, pad_width: Any = None) -> Term:
-    """As `np.pad`, in the modes constant, edge, reflect, symmetric and wrap. `pad_width` is NumPy's name for `width`."""
+    """As `np.pad`, in the modes constant, edge, reflect, symmetric and wrap.
+
+    `pad_width` is NumPy's name for `width`.
+    """
     term = array_term(xs)
     if mode not in PAD_MODES:
         raise RiseValueError(f"pad: the mode {mode!r} is not one of {', '.join(PAD_MODES)}")
@@ -142,7 +145,7 @@ def _numpy_pad(array: Any, pad_width: Any, mode: str = "constant", **keywords: A
 
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Term:
     term, sizes = array_term(x), as_shape("sliding_window_view", window_shape)
-    axes = as_axes("sliding_window_view", axis, len(shape(term)))
+    axes = as_axes("sliding_window_view", axis, rank(term))
     if len(axes) != len(sizes):
         raise RiseValueError(f"sliding_window_view: the window {window_shape} does not match the axes {axes}")
     for position, size in zip(axes, sizes, strict=True):

@@ -181,18 +181,16 @@ def dot(a: Any, b: Any, out: None = None) -> Term:
     """The sum of products over the last axis of `a` and the last but one, or only, axis of `b`."""
     refuse_out("dot", out)
     x, y = array_term(a), array_term(b)
-    return _tensordot("dot", x, y, [rank(x) - 1], [max(rank(y) - 2, 0)]) if rank(x) and rank(y) else _scale(x, y)
+    summed = ([rank(x) - 1], [max(rank(y) - 2, 0)]) if rank(x) and rank(y) else ([], [])
+    return _tensordot("dot", x, y, *summed)
 
 
 @numpy_function
 def inner(a: Any, b: Any, /) -> Term:
     """The sum of products over the last axes."""
     x, y = array_term(a), array_term(b)
-    return _tensordot("inner", x, y, [rank(x) - 1], [rank(y) - 1]) if rank(x) and rank(y) else _scale(x, y)
-
-
-def _scale(x: Term, y: Term) -> Term:
-    return apply("multiply", x, y)
+    summed = ([rank(x) - 1], [rank(y) - 1]) if rank(x) and rank(y) else ([], [])
+    return _tensordot("inner", x, y, *summed)
 
 
 @numpy_function
@@ -241,7 +239,8 @@ def _labels(text: str, count: int, what: Term | str) -> list[Hashable]:
 
 def _spell(operands: Sequence[Any]) -> tuple[str, Sequence[Any]]:
     """The subscripts and arrays for the form `einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
-    letters = {Ellipsis: "...", **dict(enumerate(string.ascii_uppercase + string.ascii_lowercase))}
+    letters: dict[Any, str] = {Ellipsis: "..."}
+    letters.update(enumerate(string.ascii_uppercase + string.ascii_lowercase))
     try:
         inputs = ",".join("".join(letters[label] for label in own) for own in operands[1::2])
         result = "->" + "".join(letters[label] for label in operands[-1]) if len(operands) % 2 else ""

@@ -110,7 +110,7 @@ def _spacing(x: Term) -> Term:
     # NumPy steps away from zero, except in f16, where it always steps up.
     up = const(math.inf, _type(x))
     towards = up if x.type is F16 else op("where", op("less", x, 0), -math.inf, up)
-    return op("subtract", op("nextafter", x, towards), x)
+    return op("where", op("isinf", x), math.nan, op("subtract", op("nextafter", x, towards), x))
 
 
 def _ldexp(x: Term, exponent: Term) -> Term:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from rise.ir.sizes import Size
 from rise.ir.terms import Term
 from rise.ir.types import array_of, element_of
 from rise.lang import axes
-from rise.lang.axes import along, as_axes, as_axis, as_int, as_shape, as_size, as_tuple, drop, flatten, iota, rank
+from rise.lang.axes import along, as_axes, as_axis, as_int, as_shape, as_sizes, as_tuple, drop, flatten, iota, rank
 from rise.lang.dtypes import scalar_type
 from rise.lang.elementwise import apply, fill
 from rise.lang.indexing import gather, sliced, subscript
@@ -142,7 +142,7 @@ def broadcast_arrays(*args: Any) -> tuple[Any, ...]:
 
 def _several(pattern: str, arrays: Any, dtype: Any = None) -> list[Term]:
     """A sequence of arrays, in one element type."""
-    if not isinstance(arrays, list | tuple | Value | np.ndarray):
+    if not isinstance(arrays, Iterable):
         raise RiseTypeError(f"{pattern}: needs a list or tuple of arrays, found {type(arrays).__name__}")
     terms = [array_term(array) for array in arrays]
     if not terms:
@@ -199,7 +199,7 @@ def column_stack(tup: Any) -> Any:
 def _numpy_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Any]:
     term = array_term(ary)
     position = as_axis("split", axis, rank(term))
-    cuts, length = as_shape("split", indices_or_sections), axes.shape(term)[position]
+    cuts, length = as_sizes("split", indices_or_sections), axes.shape(term)[position]
     if np.ndim(indices_or_sections) == 0:
         count = as_int("split", indices_or_sections)
         if count < 1:
@@ -254,16 +254,12 @@ def _roll(term: Term, shift: Any, axis: int) -> Term:
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> Term:
     """Each element repeated along an axis. The counts must be known when tracing."""
     term, position = along("repeat", array_term(a), axis)
-    counts, length = as_shape_of_any_length(repeats), axes.shape(term)[position]
+    counts, length = as_sizes("repeat", repeats), axes.shape(term)[position]
     if len(counts) == 1:
         return Join(Replicate(term, counts[0], position + 1), position)
     if len(counts) != length or not all(isinstance(count, int) and count >= 0 for count in counts):
         raise ShapeError(f"repeat: needs one count of zero or more, or one for each of the {length} elements")
     return gather(term, [position], [array_term(np.repeat(np.arange(len(counts)), repeats))], position)
-
-
-def as_shape_of_any_length(repeats: Any) -> list[Size]:
-    return [as_size("repeat", count) for count in as_tuple(repeats)]
 
 
 @numpy_function

@@ -11,10 +11,8 @@ from rise.ir.errors import RiseTypeError, ShapeError
 from rise.ir.sizes import Symbol
 from rise.ir.types import SCALAR_TYPES, ScalarType, Type, array_of
 from rise.lang.axes import as_shape
-from rise.lang.context import tracing
 from rise.lang.dtypes import dtype_of, element_type
 from rise.lang.ufuncs import astype
-from rise.lang.values import is_python_number
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,11 +26,10 @@ class ElementType:
         return self.scalar.dtype
 
     def __call__(self, x: Any) -> Any:
-        if is_python_number(x) or isinstance(x, np.generic) or (isinstance(x, np.ndarray | list) and not tracing()):
-            element_type(np.asarray(x).dtype if not is_python_number(x) else float)
-            with np.errstate(all="ignore"):
-                return np.asarray(x).astype(self.dtype)[()]
-        return astype(x, self)
+        if not isinstance(x, int | float | np.integer | np.floating):
+            return astype(x, self)
+        with np.errstate(all="ignore"):
+            return np.asarray(x).astype(self.dtype)[()]
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, ElementType | np.dtype | type | str) and self.dtype == other

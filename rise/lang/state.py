@@ -11,13 +11,14 @@ from typing import Any
 
 from rise.ir.errors import RiseError, RiseTypeError
 from rise.ir.terms import Lambda, Term, Tuple
-from rise.ir.types import BOOL, ScalarType, TupleType, Type, element_of, leaf_types, shape_of
+from rise.ir.types import BOOL, I64, ScalarType, TupleType, Type, leaf_types, scalar_of, shape_of
 from rise.lang.context import current
-from rise.lang.dtypes import converts
+from rise.lang.dtypes import converts, extremes
 from rise.lang.elementwise import fill
 from rise.lang.operands import call, field_names, function_of, kind_of, operand, parameter_names, term_of
 from rise.lang.public import Function
-from rise.lang.values import is_weak, items_of, wrap
+from rise.lang.scalars import U64
+from rise.lang.values import is_python_number, is_weak, items_of, wrap
 
 _SPARE_ROUNDS = 4
 """Beyond one for each leaf: a number may pass from int to float to a strong type to an array."""
@@ -36,7 +37,7 @@ class State:
         self._pattern, self._f, self._template = pattern, f, init
         self._elements = [] if element is None else [element]
         self._names = parameter_names(pattern, f, 1 + len(self._elements))
-        self._given = [operand(value) if not isinstance(value, dict) else value for value in _leaves(init)]
+        self._given = [operand(value) for value in _leaves(init)]
         self._leaves = [_leaf(value) for value in self._given]
         self._open = [is_weak(value) for value in self._given]
 
@@ -59,7 +60,7 @@ class State:
 
     def initial(self) -> Term:
         for value, leaf in zip(self._given, self._leaves, strict=True):
-            if is_weak(value) and not _holds(leaf.type, value):
+            if is_weak(value) and not _holds(leaf.type, value) and not (is_python_number(value) and value in (0, 1)):
                 raise RiseTypeError(
                     f"{self._pattern}: the state starts as {term_of(value).type}, but a step gives {leaf.type}"
                 )
@@ -126,13 +127,15 @@ class State:
 
 
 def _leaf(value: Any) -> _Leaf:
-    type_ = term_of(float(value) if type(value) is int and value >> 63 > 0 else value).type
+    if type(value) is int and value > extremes(I64)[1]:
+        return _Leaf(U64)
+    type_ = term_of(value).type
     return _Leaf(type_, is_weak(value) and type_ is not BOOL)
 
 
 def _holds(type_: Type, number: Any) -> bool:
-    scalars = [element_of(leaf) for leaf in leaf_types(type_)]
-    return all(isinstance(scalar, ScalarType) and converts(kind_of(number), scalar) for scalar in scalars)
+    """Whether a weak number can take this type with no change of kind."""
+    return all(converts(kind_of(number), scalar_of(leaf)) for leaf in leaf_types(type_))
 
 
 def _after(leaf: _Leaf, value: Any) -> _Leaf:
@@ -140,9 +143,9 @@ def _after(leaf: _Leaf, value: Any) -> _Leaf:
 
 
 def _parts(template: Any) -> list[Any] | None:
-    return (
-        list(template.values()) if isinstance(template, dict) else [*template] if isinstance(template, tuple) else None
-    )
+    if isinstance(template, dict):
+        return list(template.values())
+    return list(template) if isinstance(template, tuple) else None
 
 
 def _leaves(template: Any) -> list[Any]:

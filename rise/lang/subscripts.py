@@ -93,6 +93,12 @@ def _unmasked(entry: Any) -> list[Any]:
     return [entry]
 
 
+def constant_index(index: int, length: int) -> int:
+    if not -length <= index < length:
+        raise RiseIndexError(f"index: {index} is out of bounds for an axis of length {length}")
+    return index % length
+
+
 def read_index(entry: Any, length: Size | None) -> Term:
     """An index or an array of them, as i64. Constants are checked against `length`, if it is known."""
     if isinstance(entry, _Marked):
@@ -102,9 +108,7 @@ def read_index(entry: Any, length: Size | None) -> Term:
     if isinstance(entry, str):
         raise RiseIndexError(f"index: only records have fields such as {entry!r}")
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool) and isinstance(length, int):
-        if not -length <= int(entry) < length:
-            raise RiseIndexError(f"index: {entry} is out of bounds for an axis of length {length}")
-        return const(int(entry) % length, I64)
+        return const(constant_index(int(entry), length), I64)
     term = array_term(entry)
     element = element_of(term.type)
     if element is BOOL:
@@ -125,7 +129,7 @@ def _range(array: Term, entry: slice, length: Size) -> tuple[Term, Range]:
     step = _step(entry)
     ends = [None if end is None else as_size("slice", end) for end in (entry.start, entry.stop)]
     if isinstance(length, int) and not any(isinstance(end, Expr) for end in ends):
-        chosen = range(length)[ends[0] : ends[1] : step]  # type: ignore[misc]
+        chosen = range(*slice(ends[0], ends[1], step).indices(length))
         return array, Range(chosen.start, len(chosen), step if len(chosen) > 1 else 1) if chosen else Range(0, 0)
     # Symbolic ends are not clamped to the axis but must lie on it, so that lengths stay simple enough to compare.
     bounds: list[Size] = [0, length] if step > 0 else [length - 1, -1]

@@ -13,12 +13,13 @@ from rise.ir.terms import Lambda, Term
 from rise.ir.traverse import postorder, rewrite
 from rise.ir.types import Type
 from rise.lang import methods
-from rise.lang.context import Context, activate, check_size, tracing
+from rise.lang.context import Context, activate, check_size, current, tracing
 from rise.lang.dtypes import dtype_of, element_type
 from rise.lang.errors import locate
 from rise.lang.guard import Guard
 from rise.lang.operands import call, constant, function_of, parameter_names, term_of
 from rise.lang.public import Function
+from rise.lang.snapshot import Snapshot
 from rise.lang.values import is_traced, wrap
 
 __all__ = ["Argument", "Traced", "compute", "is_traced", "trace", "tracing"]
@@ -59,44 +60,44 @@ class Traced:
         return Lambda(self.term.params[:count], body)
 
 
-def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any] | None = None) -> Traced:
+def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> Traced:
     """`keywords` are compile-time constants. An error names the user's file and line."""
-    roots = [function, *(keywords or {}).values()]
+    roots = [function, *keywords.values()]
     before = Guard(roots)
-    term, hidden, context = _run(function, arguments, keywords or {})
-    return Traced(term, hidden, Guard(roots, before).holds, context)
+    try:
+        with activate(Context()) as context:
+            term, hidden = _run(function, arguments, keywords)
+    except RiseError as error:
+        locate(error, function)
+        raise
+    return Traced(term, hidden, Guard(roots, before).holds, context.copy())
 
 
 def compute(function: Callable[[], Any]) -> Any:
     """The result of a function of no arguments, by the interpreter."""
     from rise.ir.interpreter import evaluate
 
-    term, hidden, _ = _run(function, (), {})
+    with activate(Context()):
+        term, hidden = _run(function, (), {})
     return evaluate(term, *map(_on_host, hidden))
 
 
-def _run(
-    function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]
-) -> tuple[Lambda, tuple[Any, ...], Context]:
+def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> tuple[Lambda, tuple[Any, ...]]:
     def body(*params: Term) -> Term:
         values = [wrap(param, argument.weak) for param, argument in zip(params, arguments, strict=True)]
         result = call("program", function, *values, **keywords)
         return term_of(tuple(result) if isinstance(result, list) else result)
 
+    names = parameter_names("program", function, len(arguments))
     try:
-        with activate(Context()) as context:
-            names = parameter_names("program", function, len(arguments))
-            try:
-                own = function_of(body, [argument.type for argument in arguments], names)
-            except RecursionError as error:
-                message = "the function recurses too deeply; Python recursion unrolls, so use fold or iterate"
-                raise LimitError(message).with_traceback(error.__traceback__) from None
-            check_size(sum(1 for _ in postorder(own)))
-    except RiseError as error:
-        locate(error, function)
-        raise
-    used = {variable: array for variable, array in context.hidden.values() if variable in own.free}
-    return Lambda((*own.params, *used), own.body), tuple(used.values()), context
+        own = function_of(body, [argument.type for argument in arguments], names)
+    except RecursionError as error:
+        message = "the function recurses too deeply; Python recursion unrolls, so use fold or iterate"
+        raise LimitError(message).with_traceback(error.__traceback__) from None
+    check_size(sum(1 for _ in postorder(own)))
+    used = {variable: source for variable, source in current().hidden.values() if variable in own.free}
+    arrays = (source.original() if isinstance(source, Snapshot) else source for source in used.values())
+    return Lambda((*own.params, *used), own.body), tuple(arrays)
 
 
 def _on_host(array: Any) -> np.ndarray[Any, Any]:

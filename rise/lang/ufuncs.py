@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from rise.ir.errors import RiseTypeError
@@ -17,7 +18,7 @@ from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, public, refuse_out
 from rise.lang.reductions import reduce_with, scan_with
 from rise.lang.scalars import op
-from rise.lang.values import holds_traced, is_python_number, wrap
+from rise.lang.values import holds_traced, is_python_number, is_weak, wrap
 
 UFUNCS: dict[str, Ufunc] = {}
 
@@ -123,7 +124,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min:
 
 
 @numpy_function
-def astype(x: Any, dtype: Any, /, *, copy: bool = True) -> Term:
+def astype(x: Any, dtype: Any, *, copy: bool = True) -> Term:
     """The elements cast to `dtype`."""
     return cast(np.asarray(x) if is_python_number(x) else x, scalar_type(dtype))
 
@@ -147,24 +148,19 @@ NUMPY_FUNCTIONS["around"] = round_
 @numpy_function
 def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
     """The elements with NaN replaced by zero, and infinities by the largest finite numbers."""
-    import ml_dtypes
-
     term = array_term(x)
     scalar = strong(kind_of(term, "nan_to_num"))
     if scalar.kind != "f":
         return term
     largest = float(ml_dtypes.finfo(scalar.dtype).max)
-    above, below = (
-        cast(largest if posinf is None else posinf, scalar),
-        cast(-largest if neginf is None else neginf, scalar),
-    )
+    above = cast(largest if posinf is None else posinf, scalar)
+    below = cast(-largest if neginf is None else neginf, scalar)
     return where(isnan(term), cast(nan, scalar), where(isinf(term), where(greater(term, 0), above, below), term))
 
 
 @numpy_function
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bool = False) -> Any:
     """Whether `abs(a - b) <= atol + rtol * abs(b)`."""
-    y = wrap(cast(b, promote([kind_of(b, "isclose"), float])))
-    y = b if is_python_number(b) else y
+    y = b if is_weak(b) else wrap(cast(b, promote([kind_of(b, "isclose"), float])))
     close = (absolute(subtract(a, y)) <= atol + rtol * abs(y)) & isfinite(y) | equal(a, y)
     return close | isnan(a) & isnan(y) if equal_nan else close

@@ -10,7 +10,7 @@ from rise.ir import sizes
 from rise.ir.errors import RiseIndexError, RiseTypeError
 from rise.ir.patterns import Concat, Index, Replicate, Scatter
 from rise.ir.terms import Const, Term, Tuple
-from rise.ir.types import BOOL, I64, ScalarType, TupleType, array_of, element_of, scalar_of, shape_of
+from rise.ir.types import BOOL, I64, ScalarType, TupleType, Type, array_of, element_of, scalar_of, shape_of
 from rise.lang.axes import broadcast, common_shape, drop, flatten, insert, iota, rank, shape
 from rise.lang.dtypes import strong
 from rise.lang.elementwise import apply, check_converts, fill, select
@@ -68,7 +68,7 @@ def _places(key: Subscript) -> list[Term]:
     return [broadcast("scatter", line, common_shape("scatter", lines)) for line in lines]
 
 
-def _assignable(pattern: str, value: Any, type_: Any) -> Term:
+def _assignable(pattern: str, value: Any, type_: Type) -> Term:
     """`fill`, which also drops leading axes of length 1 as NumPy's assignment does."""
     if not is_weak(value) and isinstance(element_of(type_), ScalarType):
         value = array_term(value)
@@ -170,8 +170,8 @@ def _with_part(key: Subscript, part: Term) -> Term:
         else:
             assert isinstance(selector, Term)
             part = Replicate(part, 1, len(selectors))
-            known = isinstance(selector, Const) and isinstance(shape(key.array)[len(selectors)], int)
-            selectors.append(Range(int(selector.value), 1) if known and selector.value >= 0 else selector)
+            place = int(selector.value) if isinstance(selector, Const) else -1
+            selectors.append(Range(place, 1) if sizes.within(place, shape(key.array)[len(selectors)]) else selector)
     return _splice(key.array, selectors, part, 0)
 
 

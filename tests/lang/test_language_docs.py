@@ -1,0 +1,19 @@
+"""The examples in the reference run, in order, and their assertions hold."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+@pytest.mark.parametrize("page", ["language.md", "errors.md"])
+def test_examples(page):
+    text, namespace = (DOCS / page).read_text(), {"__name__": "examples"}
+    examples = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))
+    assert examples
+    for example in examples:
+        # The blank lines make a traceback give the line on the page.
+        source = "\n" * text.count("\n", 0, example.start(1)) + example[1]
+        exec(compile(source, str(DOCS / page), "exec"), namespace)
