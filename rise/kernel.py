@@ -160,7 +160,9 @@ class Kernel:
     def __repr__(self) -> str:
         own = zip(self._compiled.parameters, self.plan.argument_types, strict=False)
         arguments = ", ".join(f"{name}: {type_}" for name, type_ in own)
-        return f"<kernel ({arguments}) -> {self.plan.result_type}, {self.plan.arch}, {self.predicted_ms:.3g} ms predicted>"
+        return (
+            f"<kernel ({arguments}) -> {self.plan.result_type}, {self.plan.arch}, {self.predicted_ms:.3g} ms predicted>"
+        )
 
 
 def _launches(steps: Iterable[Step]) -> Iterator[Launch]:

@@ -12,7 +12,7 @@ from rise.backend.fragments import Fragment, Holder, compute_fragment, holder_of
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.mma import Tiling
 from rise.backend.shared_tiles import TileLayout
-from rise.backend.sinks import GlobalSink, Prepare, compute_run, exists, is_whole_runs, write_run
+from rise.backend.sinks import GlobalSink, Prepare, exists, is_whole_runs, load_runs, write_run
 from rise.hardware.declarations import BoxCopy, MatrixCopy
 from rise.ir import sizes
 from rise.ir.lowered import AsMatrix, Mma
@@ -60,82 +60,89 @@ class _StagedWrite:
         self.base = base + self.kernel.thread // 32 * STAGING_BUFFERS * BUFFER_BYTES
 
     def emit(self) -> None:
-        kernel, code, via = self.kernel, self.code, self.term.via
-        panels, leader = self.holder.slots // self.slots, f"{code.text(self.lane)} == 0"
+        kernel, code, via, scope = self.kernel, self.code, self.term.via, self.holder.scope
+        panels, results = self.holder.slots // self.slots, self._results()
         with code.loop("panel", panels, unroll=0) as panel:
-            first, scope = panel * self.slots, self.holder.scope
+            first = panel * self.slots
             corner = scope.point((self.rows, self.columns), self.tiling.position(scope.thread // 32 * 32, first))
             base = self.base + panel % STAGING_BUFFERS * BUFFER_BYTES
             tile = SharedTile(self.layout, base, self.axes, tuple(corner[axis] for axis in self.axes))
             if isinstance(via, BoxCopy):
-                # The last tile may have ended in the buffer that this one starts with.
                 drained, other = (via.group.wait.format(pending=n) for n in (0, STAGING_BUFFERS - 1))
                 if panels % STAGING_BUFFERS:
-                    code.line(f"if ({leader} && {code.text(panel)} == 0) {drained}")
-                code.line(f"if ({leader}) {other}")
+                    # The last tile ended in the buffer that this one starts with.
+                    code.line(f"if ({code.text(panel)} == 0 && elect_one()) {drained}")
+                code.line(f"if (elect_one()) {other}")
             kernel.synchronise("warp")
-            self._gather(tile, first)
+            self._gather(tile, results, first)
             if isinstance(via, BoxCopy):
-                code.line("async_proxy_fence();")
-            kernel.synchronise("warp")
-            if isinstance(via, BoxCopy):
-                with code.when([leader]):
-                    self._send(via, tile, corner)
+                self._send(via, tile, corner)
             else:
                 self._copy_out(tile, corner)
         if isinstance(via, BoxCopy):
-            kernel.cleanup.line(f"if ({leader}) {via.group.wait.format(pending=0)}")
+            kernel.cleanup.line(f"if (elect_one()) {via.group.wait.format(pending=0)}")
 
-    def _results(self, first: Size, run: int) -> str:
-        """An array of the results in `run` slots. Past an axis's end they are never written, so any will do."""
-        kernel, scope, fragment = self.kernel, self.holder.scope, self.fragment
-        point, prepare = self.holder.point(kernel, first), _from_slots(kernel, fragment, first)
-        if not is_whole_runs(self.columns, point, run) or not sizes.at_most(run, self.columns.extent):
-            results = self.code.names.fresh("results")
-            self.code.line(f"{self.layout.scalar} {results}[{run}];")
-            with self.code.loop("e", run, unroll=0) as step:
+    def _results(self) -> str:
+        """An array of all the results, computed first so that their loads overlap.
+
+        Those past an axis's end are never written, so they are computed from the last elements that exist.
+        """
+        kernel, code, scope, fragment = self.kernel, self.code, self.holder.scope, self.fragment
+        if fragment.formula is fragment.element:
+            return fragment.registers
+        results, run = code.names.fresh("results"), self.holder.run[1]
+        code.line(f"{self.layout.scalar} {results}[{self.holder.slots}];")
+        with code.loop("run", self.holder.slots // run, unroll=0) as index:
+            point, prepare = self.holder.point(kernel, index * run), _from_slots(kernel, fragment, index * run)
+            loaded = {}
+            if is_whole_runs(self.columns, point, run) and sizes.at_most(run, self.columns.extent):
+                runs = sizes.minimum(point[self.columns] // run, self.columns.extent // run - 1)
+                point = {axis: sizes.minimum(point[axis], axis.extent - 1) for axis in self.axes}
+                point[self.columns] = runs * run
+                loaded = load_runs(kernel, self.columns, point, run, fragment.formula)
+            with code.loop("e", run, unroll=0) as step:
                 at = Expressions(kernel, scope, {**point, self.columns: point[self.columns] + step}, loose=True)
+                at.known.update({read: [f"{name}[{step}]"] for read, name in loaded.items()})
                 prepare(at, step)
-                self.code.line(f"{results}[{step}] = {at.value(fragment.formula)};")
-            return results
-        existing = {axis: sizes.minimum(point[axis], axis.extent - 1) for axis in self.axes}
-        existing[self.columns] = sizes.minimum(point[self.columns] // run, self.columns.extent // run - 1) * run
-        return compute_run(kernel, scope, self.columns, existing, run, fragment.formula, prepare)[0]
+                code.line(f"{results}[{code.text(index * run + step)}] = {at.value(fragment.formula)};")
+        return results
 
-    def _gather(self, tile: SharedTile, first: Size) -> None:
-        kernel, code, gather, run = self.kernel, self.code, self.term.gatherer, self.holder.run[1]
-        if not isinstance(gather, MatrixCopy):
+    def _gather(self, tile: SharedTile, results: str, first: Size) -> None:
+        code, scope, gatherer, run = self.code, self.holder.scope, self.term.gatherer, self.holder.run[1]
+        if not isinstance(gatherer, MatrixCopy):
             with code.loop("run", self.slots // run, unroll=0) as index:
                 slot = first + index * run
-                results, place = self._results(slot, run), tile.place(self.holder.point(kernel, slot))
-                code.line(f"store_run<{run}>({tile.pointer(code, place)}, {results});")
+                pointer = tile.pointer(code, tile.place(self.holder.point(self.kernel, slot)))
+                code.line(f"store_run<{run}>({pointer}, &{results}[{code.text(slot)}]);")
             return
         with code.loop("quad", self.slots // (4 * run), unroll=0) as quad:
-            slot, pairs = first + quad * 4 * run, code.names.fresh("pairs")
-            code.line(f"u32 {pairs}[4];")
-            with code.loop("matrix", 4, unroll=0) as matrix:
-                results = self._results(slot + matrix * run, run)
-                code.line(f"{pairs}[{matrix}] = pack({results}[0], {results}[1]);")
-            scope = self.holder.scope
+            slot, own = first + quad * 4 * run, code.names.fresh("r")
+            code.line(f"const {self.layout.scalar}* {own} = &{results}[{code.text(slot)}];")
             row, column = self.tiling.position(scope.thread // 32 * 32, slot + self.lane // 8 * run)
             place = tile.place(scope.point((self.rows, self.columns), (row + self.lane % 8, column)))
-            registers = ", ".join(f"{pairs}[{n}]" for n in range(4))
-            code.line(gather.cuda.format(shared=tile.address(code, place), registers=registers))
+            registers = ", ".join(f"pack({own}[{2 * n}], {own}[{2 * n + 1}])" for n in range(4))
+            code.line(gatherer.cuda.format(shared=tile.address(code, place), registers=registers))
 
     def _send(self, via: BoxCopy, tile: SharedTile, corner: Mapping[Axis, Size]) -> None:
         box = written_box(self.sink.variables[0], self.axes)
         assert box is not None
         tensor_map, order = self.kernel.tensor_map(box, self.axes, self.layout)
         at = coordinates(self.kernel, self.axes, order, corner)
-        self.code.line(via.store.format(map=tensor_map, shared=f"smem_address + {self.code.text(tile.base)}", coordinates=at))
-        self.code.line(via.group.commit)
+        self.code.line("async_proxy_fence();")
+        self.kernel.synchronise("warp")
+        with self.code.block("if (elect_one())"):
+            shared = f"smem_address + {self.code.text(tile.base)}"
+            self.code.line(via.store.format(map=tensor_map, shared=shared, coordinates=at), via.group.commit)
 
     def _copy_out(self, tile: SharedTile, corner: Mapping[Axis, Size]) -> None:
         """Neighbouring lanes write neighbouring elements of a row."""
         kernel, code = self.kernel, self.code
+        kernel.synchronise("warp")
         with code.loop("turn", self.slots, unroll=0) as turn:
             row, column = code.unravel(turn * 32 + self.lane, (STAGING_ROWS, self.width))
             point = {**corner, self.rows: corner[self.rows] + row, self.columns: corner[self.columns] + column}
             with code.when(exists(kernel, self.axes, point)):
                 value = "*" + tile.pointer(code, tile.place(point))
-                self.sink.write(Expressions(kernel, self.holder.scope, {}), [point[axis] for axis in self.axes], [value])
+                self.sink.write(
+                    Expressions(kernel, self.holder.scope, {}), [point[axis] for axis in self.axes], [value]
+                )

@@ -86,7 +86,9 @@ def axes_of(tile: Term) -> tuple[Axis, ...]:
 
 def frames(term: Term, frame: Frame) -> list[Frame | None]:
     """Checks `term` alone, and gives the frame of each of its children that is itself a schedule."""
-    require(not frame.ahead or frame.sink or isinstance(term, Store | Bind), term, "a pipeline's body begins with a store")
+    require(
+        not frame.ahead or frame.sink or isinstance(term, Store | Bind), term, "a pipeline's body begins with a store"
+    )
     require(frame.ahead != "producer" or isinstance(term, Store | Bind | Copy), term, "a producer only starts copies")
     match term:
         case Store(binds):
@@ -233,7 +235,9 @@ def _check_copy(term: Copy, frame: Frame) -> None:
         parts = math.prod(layout.shape) // math.prod(share.shape)
         whole_groups = parts == 1 or math.prod(share.shape[:-1]) * parts == layout.rows == share.rows * parts
         require(fits and whole_groups, term, f"{term.via} has no box for the tile {layout.shape}")
-        require(all(sizes.bounds(a.extent)[1] < 1 << 31 or sizes.variables(a.extent) for a in term.axes), term, "too long")
+        require(
+            all(sizes.bounds(a.extent)[1] < 1 << 31 or sizes.variables(a.extent) for a in term.axes), term, "too long"
+        )
 
 
 def sharers(term: Copy, frame: Frame) -> list[tuple[Axis, int]]:

@@ -14,7 +14,22 @@ from rise.ir.types import I32, I64
 _INT_LIMIT = 2**31 - 1
 # A variable below this is an int, with room for a loop's last step to pass its end by a whole grid.
 _INT_REACH = 2**30
-_OWN_NAMES = frozenset(("min", "max", "smem", "smem_address", "thread", "threadIdx", "blockIdx", "gridDim", "blockDim", "emu"))
+_OWN_NAMES = frozenset(
+    (
+        "min",
+        "max",
+        "smem",
+        "smem_address",
+        "thread",
+        "warp",
+        "lane",
+        "threadIdx",
+        "blockIdx",
+        "gridDim",
+        "blockDim",
+        "emu",
+    )
+)
 
 
 class Names:
@@ -139,7 +154,9 @@ class Code:
                 return self.symbols.get(size, name)
             case Binary("min" | "max" as operator, left, right):
                 wide = self.is_wide(left) or self.is_wide(right)
-                return f"{operator}({', '.join(f'i64({self.text(x)})' if wide else self.text(x) for x in (left, right))})"
+                return (
+                    f"{operator}({', '.join(f'i64({self.text(x)})' if wide else self.text(x) for x in (left, right))})"
+                )
             case Binary(operator, left, right):
                 operands = self.atom(left), self.atom(right)
                 if sizes.bounds(left)[0] >= 0 and sizes.bounds(right)[0] > 0:

@@ -27,7 +27,9 @@ def copy_chunks(kernel: Kernel, term: Copy, scope: Scope, sink: Sink) -> None:
     chunks = MapAt(term.axes, term, (*[1] * (len(term.axes) - 1), CHUNK // width))
     with each_unit_tile(kernel, chunks, scope) as chunk:
         point, source = chunk.starts, kernel.array(box.array)
-        offset = box.offset + point[last] + sizes.total(point[a] * s for a, s in zip(term.axes, box.strides, strict=False))
+        offset = (
+            box.offset + point[last] + sizes.total(point[a] * s for a, s in zip(term.axes, box.strides, strict=False))
+        )
         whole = sizes.divisor_of(last.extent) * width % CHUNK == 0
         valid = code.text(CHUNK if whole else sizes.minimum((last.extent - point[last]) * width, CHUNK))
         pointer = f"&{source}[{code.text(offset)}]"

@@ -37,7 +37,9 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
     module = emitter.module
     tables = "".join(_table(table, name) for table, name in module.tables.items())
     wrappers = "".join(device for device, _ in module.wrappers.values())
-    text = "\n".join(filter(None, [tables, wrappers and f"#ifndef RISE_EMULATOR\n{wrappers}#endif\n", *emitter.kernels]))
+    text = "\n".join(
+        filter(None, [tables, wrappers and f"#ifndef RISE_EMULATOR\n{wrappers}#endif\n", *emitter.kernels])
+    )
     return Plan(
         source=f"{_comment(comment)}\n{prelude.definitions(text)}\n{text}",
         arch=target.arch,
@@ -56,7 +58,9 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
 def _comment(text: str) -> str:
     # Only printable ASCII, and no backslash, which would join the next line to the comment.
     lines = (line.encode("ascii", "replace").decode() for line in text.splitlines())
-    return "".join(f"// {''.join(c if c.isprintable() and c != chr(92) else '?' for c in x)}".rstrip() + "\n" for x in lines)
+    return "".join(
+        f"// {''.join(c if c.isprintable() and c != chr(92) else '?' for c in x)}".rstrip() + "\n" for x in lines
+    )
 
 
 def _table(table: Table, name: str) -> str:

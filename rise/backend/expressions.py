@@ -162,7 +162,10 @@ class Expressions:
             unroll = 0 if sizes.at_most(length, UNROLLED) else None
             with ExitStack() as loops:
                 stems = [counter_stem(axis) for axis in term.axes]
-                add(totals, [loops.enter_context(self.code.loop(*x, unroll=unroll)) for x in zip(stems, shape, strict=True)])
+                add(
+                    totals,
+                    [loops.enter_context(self.code.loop(*x, unroll=unroll)) for x in zip(stems, shape, strict=True)],
+                )
         return totals
 
     @contextmanager

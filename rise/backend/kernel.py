@@ -78,19 +78,25 @@ class Scope:
 
 
 class Kernel:
-    def __init__(self, module: Module, threads: int) -> None:
+    def __init__(self, module: Module, threads: int, by_warps: bool = False) -> None:
         self.module, self.threads = module, threads
         names = Names()
         names.taken |= module.names.taken
         self.code, self.setup, self.cleanup = Code(names), Code(names), Code(names)
         self.code.symbols = self.setup.symbols = module.symbols
-        self.thread = Axis("thread", threads)
+        self.thread: Size = Axis("thread", threads)
+        if by_warps:
+            # What the compiler knows to be the same in all lanes stays in the registers that TMA and wgmma read.
+            self.thread = Axis("warp", threads // 32) * 32 + Axis("lane", 32)
+            self.setup.line("const int warp = shuffle_from(int(threadIdx.x / 32), 0), lane = threadIdx.x % 32;")
+        else:
+            self.setup.line("const int thread = threadIdx.x;")
         self.parameters: dict[Parameter, str] = {}
         self.written: set[Term] = set()
         self.allocations: dict[object, int] = {}
         self.shared_top = 0
         self.has_producer = False
-        self.synchronises = False
+        self.synchronises = by_warps
         self.unfinished: tuple[Group, str, int] | None = None
         """Asynchronous products that are under way: how to wait for them, their accumulator, and its slots."""
 
@@ -161,6 +167,8 @@ class Kernel:
             elif variable.memory is None:
                 found[parameter] = f"{variable.type} {name}"
             else:
-                found[parameter] = f"{'const ' * (variable not in self.written)}{scalar_of(variable.type)}* __restrict__ {name}"
+                found[parameter] = (
+                    f"{'const ' * (variable not in self.written)}{scalar_of(variable.type)}* __restrict__ {name}"
+                )
         words = set(re.findall(r"\w+", body))
         return found | {Integer(size): f"i64 {name}" for size, name in self.module.symbols.items() if name in words}

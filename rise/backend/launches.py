@@ -15,7 +15,7 @@ from rise.backend.sinks import GlobalSink, Sink
 from rise.backend.tiles import write_tile
 from rise.backend.units import block_count, cluster_shape, each_block_tile
 from rise.hardware.targets import Target
-from rise.ir.lowered import AsMatrix, MapBlocks, Pipeline
+from rise.ir.lowered import AsMatrix, MapBlocks, Mma, Pipeline
 from rise.ir.traverse import postorder
 
 PRODUCER_REGISTERS, MOST_REGISTERS = 40, 232
@@ -28,25 +28,28 @@ def consumer_registers(target: Target, threads: int, resident: int) -> int:
     return min((share + spare) // 8 * 8, MOST_REGISTERS)
 
 
-def launch(module: Module, name: str, term: MapBlocks, frame: Frame, sink: Callable[[Kernel], Sink]) -> tuple[str, Launch]:
+def launch(
+    module: Module, name: str, term: MapBlocks, frame: Frame, sink: Callable[[Kernel], Sink]
+) -> tuple[str, Launch]:
     """The kernel's text, and its entry in the plan."""
-    kernel = Kernel(module, term.threads or 0)
-    pipeline = next((part for part in postorder(term) if isinstance(part, Pipeline) and part.producer), None)
+    parts = list(postorder(term))
+    pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
+    kernel = Kernel(module, term.threads or 0, pipeline is not None or any(isinstance(part, Mma) for part in parts))
     blocks, scope = math.prod(cluster_shape(term)), Scope(frame)
     if pipeline is None:
         _compute(kernel, term, scope, sink(kernel))
     else:
         _specialised(kernel, term, pipeline, scope, sink(kernel))
-    head = ["  const int thread = threadIdx.x;"]
-    if kernel.shared_bytes:
-        head += ["  u8* const smem = shared_memory();", "  const u32 smem_address = shared_address(smem);"]
-    body = "\n".join([*head, *kernel.setup.lines, *kernel.code.lines])
+    head = ["  u8* const smem = shared_memory();", "  const u32 smem_address = shared_address(smem);"]
+    body = "\n".join([*head * bool(kernel.shared_bytes), *kernel.setup.lines, *kernel.code.lines])
     declarations = kernel.declarations(body)
     threads = kernel.threads + PRODUCER_THREADS * kernel.has_producer
     bounds = f"{threads}, {term.resident}" if term.resident else f"{threads}{', 1' * kernel.has_producer}"
     cluster = f" __cluster_dims__({blocks}, 1, 1)" * (blocks > 1)
     parameters = ",\n    ".join(declarations.values())
-    text = f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {name}(\n    {parameters}) {{\n{body}\n}}\n'
+    text = (
+        f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {name}(\n    {parameters}) {{\n{body}\n}}\n'
+    )
     count = block_count(term, frame.target.multiprocessors)
     return text, Launch(name, count, threads, kernel.shared_bytes, tuple(declarations), blocks, kernel.synchronises)
 
@@ -64,23 +67,23 @@ def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink) -> None:
 def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Scope, sink: Sink) -> None:
     """The producer and the consumers each walk the block's tiles, and meet only at the ring's barriers."""
     code, ring, target = kernel.code, Ring(pipeline.stages or 0), scope.frame.target
-    kernel.has_producer = kernel.synchronises = True
+    kernel.has_producer, producer = True, f"if (warp == {kernel.threads // 32} && elect_one())"
     code.names.taken |= {"stage", "phase", "barriers"}
     blocks = math.prod(cluster_shape(term))
     registers = consumer_registers(target, kernel.threads, term.resident or 0)
     scarce = (term.resident or 1) * (kernel.threads + PRODUCER_THREADS) * registers > target.registers
     trades = scarce and kernel.threads % PRODUCER_THREADS == 0
     code.line("int stage = 0, phase = 0;")
-    with code.block(f"if (thread >= {kernel.threads})"):
+    with code.block(f"if (warp >= {kernel.threads // 32})"):
         code.line(*[f"release_registers<{PRODUCER_REGISTERS}>();"] * trades)
-        with code.block(f"if (thread == {kernel.threads})"), each_block_tile(kernel, term, scope) as block:
+        with code.block(producer), each_block_tile(kernel, term, scope) as block:
             produce(kernel, pipeline, replace(block, frame=block.frame._replace(sink=())))
     with code.otherwise():
         code.line(*[f"claim_registers<{registers}>();"] * trades)
         _compute(kernel, term, scope, sink)
     setup = kernel.setup
     setup.line(f"const u32 barriers = smem_address + {kernel.shared_top};")
-    with setup.block(f"if (thread == {kernel.threads})"):
+    with setup.block(producer):
         maps = (name for parameter, name in kernel.parameters.items() if isinstance(parameter, TensorMap))
         setup.line(*(f"prefetch_tensor_map(&{name});" for name in maps))
         with setup.loop("s", ring.stages, unroll=0) as stage:

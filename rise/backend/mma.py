@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rise.backend.check import Frame
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Module, Scope, SharedTile
-from rise.backend.shared_tiles import SWIZZLE_ROWS
+from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS
 from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, Variant
 from rise.ir.indexed import Read
 from rise.ir.lowered import AsFragment, Mma
@@ -68,7 +68,6 @@ def multiply(kernel: Kernel, term: Mma, scope: Scope) -> None:
     b = _Operand(term.b, primitive.b, columns, tiling.width, tiling.across, True)
     flags = [isinstance(x.form, Descriptor) and x.term.axes[-1] is not depth for x in (a, b)]
     function = _function(kernel.module, primitive, Variant(tiling.width, *flags))
-    kernel.synchronises = True
     if primitive.group:
         code.line(primitive.group.begin)
     with code.loop("k_step", tiling.deep, unroll=0) as step:
@@ -94,7 +93,8 @@ def _operand(
     if isinstance(form, Descriptor):
         leading = 16 if tile.axes[-1] is depth else tile.layout.panel_bytes
         return lambda instruction: form.cuda.format(
-            address=f"smem_address + {code.text(tile.base + tile.layout.unswizzled(place(instruction)))}",
+            address="smem_address",
+            chunks=code.text((tile.base + tile.layout.unswizzled(place(instruction))) // CHUNK),
             leading=leading,
             stride=SWIZZLE_ROWS * tile.layout.pitch,
         )
@@ -114,7 +114,10 @@ def _operand(
     code.line(f"{primitive.operand} {registers}_slots[{operand.count * slots}];")
     with code.loop("slot", operand.count * slots, unroll=0) as slot:
         code.line(f"{registers}_slots[{slot}] = *{tile.pointer(code, place(*position(scope.thread, slot)))};")
-    code.line(f"u32 {registers}[sizeof {registers}_slots / 4];", f"__builtin_memcpy({registers}, {registers}_slots, sizeof {registers});")
+    code.line(
+        f"u32 {registers}[sizeof {registers}_slots / 4];",
+        f"__builtin_memcpy({registers}, {registers}_slots, sizeof {registers});",
+    )
     return lambda instruction: f"&{registers}[{code.text(instruction * slots * primitive.operand.bytes // 4)}]"
 
 
@@ -174,6 +177,8 @@ def _emulated(module: Module, primitive: Contraction, variant: Variant) -> str:
         operand("b", primitive.operand, primitive.b, (k, n), variant.b_transposed),
         operand("c", primitive.accumulator, primitive.c, (m, n), False),
         f"true, {str(primitive.group is not None).lower()}",
-        f"[]({primitive.operand} a, {primitive.operand} b) -> {primitive.accumulator} {{\n" + "\n".join(code.lines) + "\n}",
+        f"[]({primitive.operand} a, {primitive.operand} b) -> {primitive.accumulator} {{\n"
+        + "\n".join(code.lines)
+        + "\n}",
     ]
     return f"emu::contract<{primitive.operand}, {primitive.accumulator}>(" + ",\n".join(arguments) + ");"

@@ -138,7 +138,7 @@ def produce(kernel: Kernel, term: Pipeline, scope: Scope) -> None:
     """What the producer's one thread does for a tile."""
     code, store, ring = kernel.code, term.body, Ring(term.stages or 0)
     assert isinstance(store, Store)
-    with code.loop("step", sizes.product(_step_counts(term))) as step:
+    with code.loop("step", sizes.product(_step_counts(term)), unroll=1) as step:
         scopes = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)
         tiles = [scopes[0].tiles[bind.variables[0]] for bind in store.binds]
         code.line(f"barrier_wait({ring.empty()}, phase ^ 1);")
@@ -155,7 +155,9 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
     blocks, lane = math.prod(count for _, count in scope.frame.cluster), code.text(scope.thread % 32)
 
     def release(stage: str, conditions: list[str]) -> None:
-        arrive = f"barrier_arrive_at({ring.empty(stage)}, {lane})" if blocks > 1 else f"barrier_arrive({ring.empty(stage)})"
+        arrive = (
+            f"barrier_arrive_at({ring.empty(stage)}, {lane})" if blocks > 1 else f"barrier_arrive({ring.empty(stage)})"
+        )
         code.line(f"if ({' && '.join([*conditions, f'{lane} < {blocks}'])}) {arrive};")
 
     previous = f"(stage ? stage - 1 : {ring.stages - 1})"
@@ -164,8 +166,10 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
         inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]
         translate(kernel, store.body, inner)
         if kernel.unfinished:
-            # This step's products stay under way, so it is the stage before that is free.
-            kernel.finish_products(pending=1)
+            # This step's products stay under way, so it is the stage before that is free. If only the wait after
+            # the loop ended them, ptxas would take the results' first uses for a hazard, and serialise the products.
+            drained, other = (kernel.unfinished[0].wait.format(pending=n) for n in (0, 1))
+            code.line(f"if ({step} == {code.text(steps - 1)}) {drained} else {other}")
             release(previous, [f"{step} > 0"])
         else:
             kernel.synchronise("warp")

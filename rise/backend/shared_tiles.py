@@ -54,7 +54,9 @@ class TileLayout:
 
     def unswizzled(self, place: Sequence[Size]) -> Size:
         """The byte offset before chunks are permuted, which is also the offset in every eighth row."""
-        panel, column = (place[-1] // self.panel_width, place[-1] % self.panel_width) if self.swizzle else (0, place[-1])
+        panel, column = (
+            (place[-1] // self.panel_width, place[-1] % self.panel_width) if self.swizzle else (0, place[-1])
+        )
         return panel * self.panel_bytes + self.row(place) * self.pitch + column * self.scalar.bytes
 
     def offset(self, place: Sequence[Size]) -> tuple[Size, Size, Size]:

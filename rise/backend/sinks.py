@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from rise.backend import scalars
+from rise.backend.code import Code
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.shared_tiles import CHUNK
 from rise.ir import sizes
-from rise.ir.accesses import address, memory_of, reads_in
+from rise.ir.accesses import address
 from rise.ir.build import commutative_name
-from rise.ir.indexed import Loop, Red
+from rise.ir.indexed import Loop, Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Lambda, Term, Var, const
 from rise.ir.traverse import postorder
@@ -71,7 +73,7 @@ class GlobalSink(Sink):
         offset = sizes.total(index * stride for index, stride in zip(place, strides, strict=True))
         name, step = self.kernel.array(variable), strides[-1] if strides else 1
         width = aligned_width(offset, variable.memory.alignment, scalar, run) if step == 1 else 1
-        return Access(scalar, width, lambda n: f"&{name}[{self.code.text(offset + n * step)}]")
+        return Access(scalar, width, partial(_pointer, self.code, name, offset, step))
 
 
 class SharedSink(Sink):
@@ -101,7 +103,10 @@ class AtomicSink(Sink):
         assert self.variable.memory is not None
         counts, *indices, value = values
         terms = [f"{i} * {self.code.atom(step)}" for i, step in zip(indices, self.variable.memory.strides, strict=True)]
-        pointer, scalar = f"&{self.kernel.array(self.variable)}[{' + '.join(terms) or 0}]", scalar_of(self.variable.type)
+        pointer, scalar = (
+            f"&{self.kernel.array(self.variable)}[{' + '.join(terms) or 0}]",
+            scalar_of(self.variable.type),
+        )
         with self.code.when([counts]):
             if commutative_name(self.operator) == "add" and scalar.bytes >= 4:
                 self.code.line(f"atomic_add({pointer}, {value});")
@@ -119,7 +124,12 @@ Prepare = Callable[[Expressions, Size], None]
 
 
 def write_element(
-    sink: Sink, scope: Scope, axes: Sequence[Axis], point: Mapping[Axis, Size], body: Term, prepare: Prepare | None = None
+    sink: Sink,
+    scope: Scope,
+    axes: Sequence[Axis],
+    point: Mapping[Axis, Size],
+    body: Term,
+    prepare: Prepare | None = None,
 ) -> None:
     """Computes and writes one element, if it exists."""
     kernel, place = sink.kernel, [point[axis] for axis in axes]
@@ -160,7 +170,7 @@ def write_run(
         return
     whole = exists(kernel, axes, {**point, along: point[along] + run - 1})
     with code.when(whole):
-        results = compute_run(kernel, scope, along, point, run, body, prepare)
+        results = _compute_run(kernel, scope, along, point, run, body, prepare)
         place = [point[axis] for axis in axes]
         if along is axes[-1]:
             for access, result in zip(sink.accesses(place, run), results, strict=True):
@@ -179,36 +189,40 @@ def is_whole_runs(along: Axis, point: Mapping[Axis, Size], run: int) -> bool:
     return sizes.divisor_of(point[along]) % run == 0 and sizes.divisor_of(along.extent) % run == 0
 
 
-def compute_run(
-    kernel: Kernel,
-    scope: Scope,
-    along: Axis,
-    point: Mapping[Axis, Size],
-    run: int,
-    body: Term,
-    prepare: Prepare | None = None,
-) -> list[str]:
-    """Arrays that hold `body` at `run` neighbouring points, all of which exist."""
+def load_runs(kernel: Kernel, along: Axis, point: Mapping[Axis, Size], run: int, body: Term) -> dict[Term, str]:
+    """An array for each read of `body` that wide accesses can load at `run` neighbouring points, which all exist."""
     code, loaded = kernel.code, {}
-    outside_loops = set(postorder(body, children=lambda term: () if isinstance(term, Red | Loop) else term.children))
-    for read in reads_in(body, "global"):
-        at, memory = address(read), memory_of(read.array)
-        if read in outside_loops and isinstance(read.array, Var) and at is not None and memory is not None:
-            start, scalar = sizes.substitute(at, point), scalar_of(read.type)
-            width = aligned_width(start, memory.alignment, scalar, run)
+    for term in postorder(body, children=lambda term: () if isinstance(term, Red | Loop) else term.children):
+        if isinstance(term, Read) and isinstance(term.array, Var) and (at := address(term)) is not None:
+            assert term.array.memory is not None
+            start, scalar = sizes.substitute(at, point), scalar_of(term.type)
+            width = aligned_width(start, term.array.memory.alignment, scalar, run)
             if width > 1 and sizes.coefficient_of(at, along) == 1:
-                name = kernel.array(read.array)
-                source = Access(scalar, width, lambda n, x=name, start=start: f"&{x}[{code.text(start + n)}]")  # type: ignore[misc]
-                loaded[read] = _declare_run(kernel, scalar, f"{name.rstrip('_')}_run", run)
-                _move_run(kernel, source, loaded[read], run, store=False)
+                name = kernel.array(term.array)
+                loaded[term] = _declare_run(kernel, scalar, f"{name.rstrip('_')}_run", run)
+                _move_run(
+                    kernel, Access(scalar, width, partial(_pointer, code, name, start, 1)), loaded[term], run, False
+                )
+    return loaded
+
+
+def _compute_run(
+    kernel: Kernel, scope: Scope, along: Axis, point: Mapping[Axis, Size], run: int, body: Term, prepare: Prepare | None
+) -> list[str]:
+    """Arrays that hold `body` at `run` neighbouring points."""
+    loaded = load_runs(kernel, along, point, run, body)
     results = [_declare_run(kernel, scalar_of(type_), "results", run) for type_ in leaf_types(body.type)]
-    with code.loop("e", run, unroll=0) as step:
+    with kernel.code.loop("e", run, unroll=0) as step:
         element = Expressions(kernel, scope, {**point, along: point[along] + step})
         element.known.update({read: [f"{name}[{step}]"] for read, name in loaded.items()})
         if prepare:
             prepare(element, step)
         element.assign([f"{result}[{step}]" for result in results], element.values(body))
     return results
+
+
+def _pointer(code: Code, array: str, start: Size, stride: Size, step: Size) -> str:
+    return f"&{array}[{code.text(start + step * stride)}]"
 
 
 def _declare_run(kernel: Kernel, scalar: ScalarType, stem: str, run: int) -> str:

@@ -39,7 +39,10 @@ class Descriptor:
 
     swizzle: int
     cuda: str
-    """An expression in `address`, `leading` (bytes between panels) and `stride` (bytes between groups of 8 rows)."""
+    """An expression for the operand that starts `chunks` times 16 bytes past the shared `address`.
+
+    `leading` is the bytes between its panels, and `stride` those between its groups of 8 rows.
+    """
 
 
 @dataclass(frozen=True)

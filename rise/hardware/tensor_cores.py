@@ -18,7 +18,7 @@ ROW_PAIRS = FragmentLayout(
     strip=16,
 )
 COLUMN_PAIRS = FragmentLayout(lambda thread, slot: (8 * (slot // 2) + 2 * (thread % 4) + slot % 2, thread // 4))
-SWIZZLED = Descriptor(swizzle=128, cuda="matrix_descriptor({address}, {leading}, {stride})")
+SWIZZLED = Descriptor(swizzle=128, cuda="matrix_descriptor({address}, {leading}, {stride}, {chunks})")
 
 
 def _widening_product(a: Any, b: Any, c: Any) -> Any:

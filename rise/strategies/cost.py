@@ -16,7 +16,7 @@ from rise.ir import sizes
 from rise.ir.accesses import reads_in, space_of
 from rise.ir.build import at_axes
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import THREADS, Bind, Gen, Read, Store
+from rise.ir.indexed import THREADS, Gen, Read, Store
 from rise.ir.lowered import (
     AsFragment,
     AsMatrix,
@@ -144,20 +144,26 @@ def _bytes(type_: object) -> int:
 
 
 def _steps(term: FoldTiles) -> int:
-    return math.prod(-(-sizes.typical(axis.extent) // size) for axis, size in zip(term.axes, term.sizes or (), strict=True))
+    return math.prod(
+        -(-sizes.typical(axis.extent) // size) for axis, size in zip(term.axes, term.sizes or (), strict=True)
+    )
 
 
 def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     target, threads = frame.target, term.threads or 0
     producer = block.startup > 0
     registers, together = BASE_REGISTERS + block.registers, math.prod(term.cluster or ())
-    if registers > (consumer_registers(target, threads, term.resident or 0) if producer else min(255, target.registers // threads)):
+    if registers > (
+        consumer_registers(target, threads, term.resident or 0) if producer else min(255, target.registers // threads)
+    ):
         raise ScheduleError("map_blocks: its threads need too many registers")
     if block.shared_bytes > usable_shared_bytes(target, term.resident or 1):
         raise ScheduleError("map_blocks: needs too much shared memory")
     fitting = next(n for n in range(MOST_BLOCKS, 0, -1) if block.shared_bytes <= usable_shared_bytes(target, n))
     threads += PRODUCER_THREADS * producer
-    at_once = term.resident or max(1, min(fitting, target.resident_threads // threads, target.registers // (threads * registers)))
+    at_once = term.resident or max(
+        1, min(fitting, target.resident_threads // threads, target.registers // (threads * registers))
+    )
     tiles = math.prod(map(sizes.typical, tile_counts(term))) * together
     each = -(-tiles // target.multiprocessors)
     start = BLOCK_START + block.startup
@@ -199,7 +205,9 @@ def _units(term: MapAt, frame: Frame, unit: Usage) -> Usage:
         return unit.times(tiles, 1)
     assert isinstance(body, Gen | Vector | Spread)
     # Lanes that have no element still take their turn.
-    total = unit.times(tiles, 1 + (-(-tiles // units) - 1) / (1 if formula_of(body.body).loops else LOADS_IN_FLIGHT / 2))
+    total = unit.times(
+        tiles, 1 + (-(-tiles // units) - 1) / (1 if formula_of(body.body).loops else LOADS_IN_FLIGHT / 2)
+    )
     tile, lanes = dict(frame.tile), _lanes(term.axes, counts, shape)
     writes = [Read(v, at_axes(term.axes)) for v in frame.sink if space_of(v) == "global" and _lies_over(v, term.axes)]
     reads = [read for read in all_reads(formula_of(body.body)) if space_of(read.array) == "global"]
@@ -324,7 +332,9 @@ def _operand(term: AsFragment, frame: Frame) -> Usage:
 def _copy(term: Copy, frame: Frame) -> Usage:
     layout = frame.layout(frame.sink[0], term.axes)
     size = layout.panels * layout.panel_bytes
-    existing = math.prod(min(sizes.typical(axis.extent), n) / n for axis, n in zip(term.axes, layout.shape, strict=True))
+    existing = math.prod(
+        min(sizes.typical(axis.extent), n) / n for axis, n in zip(term.axes, layout.shape, strict=True)
+    )
     fetched = size * existing / math.prod(count for _, count in sharers(term, frame))
     issue = 0 if isinstance(term.via, BoxCopy) else size / 512 * 3
     span = MEMORY_LATENCY + size * existing / L2_BYTES_PER_CYCLE

@@ -84,7 +84,9 @@ class EGraph:
             self._run("(run 1)")
             tables, before = self._read(), len(self.equations)
             matches = [(rule, tables[f"Match{number}"].rows) for number, rule in enumerate(self._rules)]
-            for rule, term in [(rule, term) for rule, rows in matches for row in rows for term in self._terms(rule, row)]:
+            for rule, term in [
+                (rule, term) for rule, rows in matches for row in rows for term in self._terms(rule, row)
+            ]:
                 self._apply(rule, term)
                 if len(self) > most_nodes:
                     self._read()
@@ -147,7 +149,9 @@ class EGraph:
             if pattern is ... or isinstance(pattern, Hole):
                 variables[_variable(pattern, path)] = is_node
                 return _variable(pattern, path)
-            return (self._add(pattern) if pattern is not None else self._child(None)) if is_node else self._value(pattern)
+            return (
+                (self._add(pattern) if pattern is not None else self._child(None)) if is_node else self._value(pattern)
+            )
 
         left = text(rule.left, True, "at")
         self._variables[rule] = list(variables.items())

@@ -49,7 +49,9 @@ class Explainer:
         yield from ((other, [step]) for other, step in self.forwards[term] if other not in seen)
         for other in self.graph.equals(term):
             if other not in seen and self.graph.node_of(other) == self.graph.node_of(term):
-                parts = [self._search(*pair, both_ways, busy) for pair in zip(term.children, other.children, strict=True)]
+                parts = [
+                    self._search(*pair, both_ways, busy) for pair in zip(term.children, other.children, strict=True)
+                ]
                 if None not in parts:
                     yield other, [under(step, position) for position, part in enumerate(parts) for step in part or ()]
         for other, step in self.backwards[term] if both_ways else ():

@@ -105,7 +105,9 @@ class Extractor:
                 if choice := self._assembled(node, tunables, frame, inner_aim, dict(zip(inner, parts, strict=True))):
                     yield choice
 
-    def _assembled(self, node: Term, tunables: Tunables, frame: Frame, aim: Aim, parts: dict[int, Choice]) -> Choice | None:
+    def _assembled(
+        self, node: Term, tunables: Tunables, frame: Frame, aim: Aim, parts: dict[int, Choice]
+    ) -> Choice | None:
         if isinstance(node, Pipeline):
             tunables = tunables | ring_depth(node, aim, parts[0].usage)
         children = [parts[n].term if n in parts else child for n, child in enumerate(node.children)]

@@ -58,7 +58,9 @@ def all_reads(formula: Formula) -> list[Read]:
 def touched(read: Read, ranges: Iterable[tuple[Axis, int, int]], unit: int) -> int:
     """How many `unit`-byte pieces of memory a global read touches, as each axis takes a count of steps of a size."""
     width = scalar_of(read.type).bytes
-    walks = sorted((typical_step(read, axis) * step * width, count) for axis, count, step in ranges if axis in read.free)
+    walks = sorted(
+        (typical_step(read, axis) * step * width, count) for axis, count, step in ranges if axis in read.free
+    )
     pieces, run = 1, width
     for stride, count in walks:
         if stride <= max(run, unit):

@@ -63,13 +63,18 @@ class Lowerer:
         searches = [self._search(job, EXPLORED_WIDTH, max(EXPLORED_BREADTH, limit // 8)) for job in self.jobs]
         best = [(search, choices[0]) for search, choices in searches]
         ranked = sorted((rank, n) for n, (_, choices) in enumerate(searches) for rank in range(1, len(choices)))
-        picks = [best, *([*best[:n], (searches[n][0], searches[n][1][rank]), *best[n + 1 :]] for rank, n in ranked[: limit - 1])]
+        picks = [
+            best,
+            *([*best[:n], (searches[n][0], searches[n][1][rank]), *best[n + 1 :]] for rank, n in ranked[: limit - 1]),
+        ]
         found = {lowering.term: lowering for lowering in map(self._extracted, picks)}
         return sorted(found.values(), key=lambda lowering: lowering.predicted_ms)
 
     def replayed(self, derivation: Derivation) -> Lowering:
         if len(derivation.stages) != len(self.jobs):
-            raise StrategyError(f"the derivation has {len(derivation.stages)} stages, and this program {len(self.jobs)}")
+            raise StrategyError(
+                f"the derivation has {len(derivation.stages)} stages, and this program {len(self.jobs)}"
+            )
         terms, total = [], 0.0
         for job, stage in zip(self.jobs, derivation.stages, strict=True):
             terms.append(replay(stage, job.term, self.rules, self.target))

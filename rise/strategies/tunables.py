@@ -46,7 +46,9 @@ def _power_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def proposals(term: Term, frame: Frame, aim: Aim, below: Iterable[Term], breadth: int) -> Iterator[tuple[Tunables, Aim]]:
+def proposals(
+    term: Term, frame: Frame, aim: Aim, below: Iterable[Term], breadth: int
+) -> Iterator[tuple[Tunables, Aim]]:
     """Values for the open fields of `term`. `below` has every pattern that its body may come to hold."""
     match term:
         case MapBlocks():
@@ -105,7 +107,11 @@ def _vector_width(term: Term) -> int:
 
 def _element_blocks(term: MapBlocks, vectors: bool) -> Iterator[tuple[tuple[int, ...], int]]:
     order, body = term.axes[::-1], term.body.children[0]
-    for threads, turns, run in [(256, 1, 1), (64, 1, 1), *[(256, 4, 1), *((256, n, _vector_width(term)) for n in (1, 2))] * vectors]:
+    for threads, turns, run in [
+        (256, 1, 1),
+        (64, 1, 1),
+        *[(256, 4, 1), *((256, n, _vector_width(term)) for n in (1, 2))] * vectors,
+    ]:
         shape = _filled(order, threads * turns * run, term.axes, run)
         yield shape, min(threads, -(-math.prod(shape) // (32 * run)) * 32)
     # A square tile suits a read that runs along another axis than the result.
@@ -113,10 +119,17 @@ def _element_blocks(term: MapBlocks, vectors: bool) -> Iterator[tuple[tuple[int,
         own = by_locality(read, (axis for axis in term.axes if axis in read.free and axis.extent != 1))
         if own and own[-1] is not term.axes[-1] and term.axes[-1] in read.free:
             sides = {axis: min(32, _power_above(_extent(axis))) for axis in (own[-1], term.axes[-1])}
-            yield _filled(order, 1024, term.axes) if math.prod(sides.values()) < 256 else tuple(sides.get(a, 1) for a in term.axes), 256
+            yield (
+                _filled(order, 1024, term.axes)
+                if math.prod(sides.values()) < 256
+                else tuple(sides.get(a, 1) for a in term.axes),
+                256,
+            )
 
 
-def _product_blocks(axes: tuple[Axis, ...], product: Mma, target: Target, breadth: int) -> Iterator[tuple[Tunables, Aim]]:
+def _product_blocks(
+    axes: tuple[Axis, ...], product: Mma, target: Target, breadth: int
+) -> Iterator[tuple[Tunables, Aim]]:
     primitive, (rows, columns, depth) = product.primitive, product.roles
     assert isinstance(primitive, Contraction)
     others = math.prod(_extent(axis) for axis in axes if axis not in product.roles)
@@ -131,20 +144,27 @@ def _product_blocks(axes: tuple[Axis, ...], product: Mma, target: Target, breadt
         loads = (height + width) * primitive.operand.bytes / L2_BYTES_PER_CYCLE
         return waves * (max(height * width / target.tensor_rate / primitive.rate, loads) + loads / 4), height
 
-    for height, width, threads in sorted(_product_tiles(primitive), key=bound)[: breadth * (2 if primitive.group else 1)]:
+    for height, width, threads in sorted(_product_tiles(primitive), key=bound)[
+        : breadth * (2 if primitive.group else 1)
+    ]:
         down, across = counts(height, width)
         shape = tuple({rows: height, columns: width}.get(axis, 1) for axis in axes)
         tiles = others * down * across
         for resident in (1, 2) if threads <= THREADS["warpgroup"] and tiles > target.multiprocessors else (1,):
             aim = Aim(primitive.level, True, primitive, depth, usable_shared_bytes(target, resident))
-            pairs = [a for a, count in ((rows, down), (columns, across)) if count > 1 and target.clusters and primitive.group]
+            pairs = [
+                a for a, count in ((rows, down), (columns, across)) if count > 1 and target.clusters and primitive.group
+            ]
             for paired in (None, *pairs):
                 cluster = tuple(2 if axis is paired else 1 for axis in axes) if paired else None
                 # A band about as tall as the blocks that run together are wide keeps their operands fewest.
                 band = _power_above(math.isqrt(target.multiprocessors * resident * width // height) * 2 // 3 + 1)
                 band //= 2 if paired is rows else 1
                 persistent = resident if primitive.group else 0
-                yield {"sizes": shape, "threads": threads, "resident": persistent, "band": band, "cluster": cluster}, aim
+                yield (
+                    {"sizes": shape, "threads": threads, "resident": persistent, "band": band, "cluster": cluster},
+                    aim,
+                )
 
 
 def _product_tiles(primitive: Contraction) -> Iterator[tuple[int, int, int]]:

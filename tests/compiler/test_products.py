@@ -62,7 +62,11 @@ def test_every_spelling_gets_the_same_kernel(spelling):
 
 def test_half_precision_spellings_get_the_same_kernel():
     args = rise.Array((1024, 512), rise.bf16), rise.Array((512, 2048), rise.bf16)
-    spellings = [lambda a, b: a @ b, lambda a, b: (b[None] * a[:, :, None]).sum(1), lambda a, b: rise.bf16(matmul(a, b))]
+    spellings = [
+        lambda a, b: a @ b,
+        lambda a, b: (b[None] * a[:, :, None]).sum(1),
+        lambda a, b: rise.bf16(matmul(a, b)),
+    ]
     assert len({rise.program(f).compile(*args, target="sm_90").source for f in spellings}) == 1
 
 

@@ -28,7 +28,8 @@ template <class T> DEVICE T atomic_add(T* address, decltype(T()) x) { return ato
 template <> DEVICE i64 atomic_add(i64* address, i64 x) { return i64(atomicAdd((u64*)address, u64(x))); }
 
 // A wgmma operand in shared memory, with the 128-byte swizzle. `stride_bytes` steps over 8 rows of 128 bytes, and
-// `leading_bytes` to the next panel of an MN-major operand.
-DEVICE u64 matrix_descriptor(u32 address, u32 leading_bytes, u32 stride_bytes) {
-  return u64((address & 0x3ffff) >> 4) | u64(leading_bytes >> 4) << 16 | u64(stride_bytes >> 4) << 32 | 1ull << 62;
+// `leading_bytes` to the next panel of an MN-major operand. It starts `chunks` times 16 bytes past `address`.
+DEVICE u64 matrix_descriptor(u32 address, u32 leading_bytes, u32 stride_bytes, u32 chunks = 0) {
+  const u32 low = ((address & 0x3ffff) >> 4 | leading_bytes >> 4 << 16) + chunks;
+  return low | u64(stride_bytes >> 4) << 32 | 1ull << 62;
 }
