@@ -66,7 +66,7 @@ class Context:
         """The body of a function."""
         if self._nesting >= MAX_NESTING:
             raise LimitError(f"functions nest more than {MAX_NESTING} deep")
-        self.spend(len(params) + 1)
+        self.spend(len(params) + 2)
         self._nesting += 1
         self.live.update(params)
         try:

@@ -1,4 +1,4 @@
-"""NumPy's functions that make arrays."""
+"""NumPy's functions that make arrays. The compiler chooses layouts, so `order` and `copy` have no effect."""
 
 from __future__ import annotations
 
@@ -39,26 +39,26 @@ def copy(a: Any, order: str = "K") -> Term:
 
 
 @numpy_function
-def full(shape: Any, fill_value: Any, dtype: Any = None) -> Term:
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C") -> Term:
     """An array of one value, by default of that value's type."""
     element = element_of(array_term(fill_value).type) if dtype is None else element_type(dtype)
     return fill("full", fill_value, array_of(as_shape("full", shape), element))
 
 
 @numpy_function
-def zeros(shape: Any, dtype: Any = None) -> Any:
+def zeros(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     """An array of zeros, by default f64."""
     return full(shape, 0, F64 if dtype is None else dtype)
 
 
 @numpy_function
-def ones(shape: Any, dtype: Any = None) -> Any:
+def ones(shape: Any, dtype: Any = None, order: str = "C") -> Any:
     """An array of ones, by default f64."""
     return full(shape, 1, F64 if dtype is None else dtype)
 
 
 @numpy_function
-def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def full_like(a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
     """An array of one value, with the shape and type of `a`."""
     term = array_term(a)
     element = element_of(term.type) if dtype is None else dtype
@@ -66,13 +66,13 @@ def full_like(a: Any, fill_value: Any, dtype: Any = None, *, shape: Any = None) 
 
 
 @numpy_function
-def zeros_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
     """Zeros, with the shape and type of `a`."""
     return full_like(a, 0, dtype, shape=shape)
 
 
 @numpy_function
-def ones_like(a: Any, dtype: Any = None, *, shape: Any = None) -> Any:
+def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None) -> Any:
     """Ones, with the shape and type of `a`."""
     return full_like(a, 1, dtype, shape=shape)
 

@@ -15,7 +15,7 @@ from rise.lang.axes import broadcast, common_shape, rank
 from rise.lang.dtypes import Kind, converts, extremes, promote, resolve, scalar_type
 from rise.lang.operands import cast, kind_of, map_terms, operand, term_of
 from rise.lang.scalars import COMPARISONS, DEFINITIONS, U64, op
-from rise.lang.values import is_python_number, is_weak, items_of
+from rise.lang.values import is_python_number, is_weak, items_of, wrap
 
 _PROMOTES_AS = {"rsqrt": "sqrt", "erf": "sqrt"}
 
@@ -76,12 +76,17 @@ def check_converts(pattern: str, value: Any, to: ScalarType) -> None:
         raise RiseTypeError(f"{pattern}: {term_of(value).type} does not convert to {to} unasked; use astype")
 
 
+def unchecked(value: Any) -> Any:
+    """Where NumPy lets a Python integer wrap round rather than overflow: in `where` and `pad`."""
+    return wrap(term_of(value), weak=True) if type(value) is int and abs(value) <= extremes(I64)[1] else value
+
+
 def select(condition: Any, x: Any, y: Any) -> Term:
     """`where`, on numbers, or on tuples and records of one type."""
     operands = [operand(condition), operand(x), operand(y)]
     if all(is_weak(item) or isinstance(element_of(item.type), ScalarType) for item in operands[1:]):
         common = promote(kind_of(item, "where") for item in operands[1:])
-        return converting("where", partial(op, "where"), operands, [BOOL, common, common])
+        return converting("where", partial(op, "where"), list(map(unchecked, operands)), [BOOL, common, common])
     sides = [term_of(item) for item in operands[1:]]
     if element_of(sides[0].type) is not element_of(sides[1].type):
         raise RiseTypeError(f"where: {sides[0].type} and {sides[1].type} have different elements")

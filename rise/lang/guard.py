@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import dis
 import functools
+import inspect
 import operator
 import os
 import sys
 from array import array as FlatArray
 from collections import deque
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from itertools import chain
 from types import (
     BuiltinMethodType,
     CellType,
@@ -55,28 +57,38 @@ class Guard:
         walk = _Walk(roots, copy_arrays=before is not None)
         written = set() if before is None else before._tallies()
         self.bindings = {key: pair for key, pair in walk.bindings.items() if key not in written}
-        self._contents = {key: test for key, test in walk.contents.items() if key not in written}
-        self._lists = walk.lists
-        self._pairs, self._tests = tuple(self.bindings.values()), tuple(self._contents.values())
+        self._collections = {key: pair for key, pair in walk.collections.items() if key not in written}
+        # Flat copies keep the check, which every call pays for, in C.
+        self._pairs, self._tests = tuple(self.bindings.values()), tuple(walk.tests)
+        self._live = [live for live, _ in self._collections.values()]
+        self._lengths = [len(items) for _, items in self._collections.values()]
+        self._items = [item for _, items in self._collections.values() for item in items]
 
     def holds(self) -> bool:
         for read, expected in self._pairs:
             if read() is not expected:
                 return False
+        if self._live and not (
+            list(map(len, self._live)) == self._lengths
+            and all(map(operator.is_, chain.from_iterable(self._live), self._items))
+        ):
+            return False
         return not self._tests or all(map(operator.call, self._tests))
 
     def _tallies(self) -> set[Hashable]:
         counters = {key for key, (read, old) in self.bindings.items() if type(old) is int and read() is not old}
-        return counters | {key for key in self._lists if not self._contents[key]()}
+        logs = {key for key, (live, old) in self._collections.items() if type(live) is list and len(live) > len(old)}
+        return counters | logs
 
 
 class _Walk:
     def __init__(self, roots: Sequence[Any], copy_arrays: bool) -> None:
         self.bindings: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
         """How to read each place, and the object that it holds."""
-        self.contents: dict[Hashable, Callable[[], bool]] = {}
-        """Tests that a container or an array is as it was."""
-        self.lists: list[Hashable] = []
+        self.collections: dict[Hashable, tuple[Collection[Any], tuple[Any, ...]]] = {}
+        """Each collection that can change, and the objects that it holds."""
+        self.tests: list[Callable[[], bool]] = []
+        """For each array, whether it is as it was."""
         self._copy_arrays = copy_arrays
         self._names: set[str] = set()
         self._owners: list[Any] = []
@@ -96,10 +108,11 @@ class _Walk:
             searched, known_names = len(self._owners), len(self._names)
 
     def _is_library(self, module: Any) -> bool:
-        """Whether a module is Python's, rise's, or installed and from another package than the traced function."""
+        """Whether a module is Python's, rise's or NumPy's, or is installed and not the traced function's package."""
         package = _package(module)
         file = getattr(sys.modules.get(package), "__file__", None) or ""
-        if package == "rise" or (package in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))):
+        standard = package in sys.stdlib_module_names and (not file or file.startswith(_STANDARD))
+        if standard or package in ("rise", "numpy"):
             return True
         return not _INSTALLED.isdisjoint(file.split(os.sep)) and package != self._own_package
 
@@ -132,7 +145,7 @@ class _Walk:
             self._array(value)
         elif isinstance(value, bytearray | FlatArray) or is_device_array(value):
             state = functools.partial(_device_state if is_device_array(value) else bytes, value)
-            self.contents[id(value)] = functools.partial(_gives, state, state())
+            self.tests.append(functools.partial(_gives, state, state()))
         else:
             self._container(value)
             self._instance(value)
@@ -160,23 +173,24 @@ class _Walk:
         if isinstance(value, tuple | frozenset):
             self._pending += value
         elif isinstance(value, list | deque | set):
-            self._items(value, lambda: value)
-            self.lists.append(id(value))
+            self._items(value, value)
         elif isinstance(value, dict | MappingProxyType):
-            self._items(value, value.keys)
+            self._items(value, value.keys())
             for key in value:
                 self._entry(value, value, key)
 
-    def _items(self, owner: Any, read: Callable[[], Any]) -> None:
-        items = tuple(read())
-        self.contents[id(owner)] = lambda: len(now := read()) == len(items) and all(map(operator.is_, now, items))
-        self._pending += items
+    def _items(self, owner: Any, live: Collection[Any]) -> None:
+        if id(owner) not in self.collections:
+            self.collections[id(owner)] = live, tuple(live)
+            self._pending += tuple(live)
 
     def _instance(self, value: Any) -> None:
         self._pending += type(value), value.__self__ if isinstance(value, BuiltinMethodType) else None
         if "__wrapped__" in _namespace(value):
             self._pending.append(value.__wrapped__)
-        elif hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
+            if self._is_library(type(value).__module__):
+                return
+        if hasattr(value, "__dict__") or hasattr(type(value), "__slots__"):
             self._owners.append(value)
 
     def _attributes(self, owner: Any) -> None:
@@ -185,28 +199,28 @@ class _Walk:
         holds_settings = type(owner).__name__ in _HOLDERS or not self._is_library(type(owner).__module__)
         reflective = holds_settings and not _REFLECTION.isdisjoint(self._names)
         reflective |= any(hasattr(type(owner), name) for name in _LOOKUPS)
-        if reflective and id(namespace) not in self.contents and isinstance(namespace, dict):
-            self._items(namespace, namespace.keys)
+        if reflective:
+            self._items(owner, namespace.keys())
         for name, value in list(namespace.items()):
             special = str(name).startswith("__")
             if name in self._names or (is_class and isinstance(value, FunctionType) if special else reflective):
                 self._entry(owner, namespace, name)
-        if is_class or isinstance(owner, ModuleType | FunctionType):
+        if isinstance(owner, ModuleType | FunctionType):
             return
         for name in self._names:
-            inherited = getattr(type(owner), name, _MISSING)
-            if isinstance(inherited, MemberDescriptorType):
+            inherited = inspect.getattr_static(owner if is_class else type(owner), name, _MISSING)
+            if isinstance(inherited, MemberDescriptorType) and not is_class:
                 self._attribute(owner, name)
             elif inherited is not _MISSING:
-                # An attribute that is set on the instance later would hide its class's.
+                # An attribute that is set here later would hide the inherited one.
                 self._entry(owner, namespace, name)
 
     def _array(self, value: Any) -> None:
         array = value if isinstance(value, np.ndarray) else np.asarray(value)
         if array.dtype.hasobject:
-            self._items(array, lambda: array.ravel().tolist())
+            self._items(value, array.ravel())
         elif self._copy_arrays:
-            self.contents[id(value)] = Snapshot(array).holds
+            self.tests.append(Snapshot(array).holds)
 
 
 def _package(module: Any) -> str:

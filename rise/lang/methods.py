@@ -21,7 +21,7 @@ from rise.lang.context import check_size
 from rise.lang.dtypes import dtype_of
 from rise.lang.elementwise import apply, check_converts
 from rise.lang.errors import RiseAttributeError, UnknownTruthError
-from rise.lang.operands import array_term, cast, operand
+from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, Function
 from rise.lang.values import SymbolicSize, Value, is_weak, unwrap, wrap, wrap_size
 
@@ -50,6 +50,8 @@ _COMPARISONS = {
     "ge": "greater_equal",
 }
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+_LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
+"""In any other operator, Python takes a bool for an int."""
 _NUMPY_METHODS = (
     "all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze "
     "std sum swapaxes trace var"
@@ -64,10 +66,11 @@ def _operate(name: str, *operands: Any) -> Any:
         return _operate("floor_divide", *operands), _operate("remainder", *operands)
     operands = tuple(map(operand, operands))
     weak = all(map(is_weak, operands))
+    if weak and name not in _LOGICAL:
+        operands = tuple(_operate("bitwise_or", item, 0) if kind_of(item) is BOOL else item for item in operands)
     if weak and name == "power" and isinstance(operands[1], int) and operands[1] < 0:
         operands = operands[0], float(operands[1])
-    term = apply(name, *operands)
-    return wrap(term, weak and term.type is not BOOL)
+    return wrap(apply(name, *operands), weak)
 
 
 def _update(name: str, target: Any, other: Any) -> Any:
@@ -149,6 +152,8 @@ def _field(self: Value, name: str) -> Any:
     names = indexing.record_fields(self._term)
     if name in names:
         return wrap(indexing.subscript(unwrap(self), name))
+    if name == "real" and not names:
+        return self
     if name == "keys" and names:
         return lambda: names
     raise RiseAttributeError(f"{self._term.type} has no field or method {name!r}")
@@ -187,6 +192,8 @@ _MEMBERS: dict[str, Any] = {
     "ndim": property(lambda self: rank(self._term)),
     "size": property(lambda self: wrap_size(sizes.product(shape(self._term)))),
     "dtype": property(lambda self: dtype_of(element_of(self._term.type))),
+    "itemsize": property(lambda self: self.dtype.itemsize),
+    "conj": lambda self: self,
     "T": property(patterns.transpose),
     "mT": property(lambda self: shaping.swapaxes(self, -1, -2)),
     "at": property(updates.At),

@@ -114,7 +114,7 @@ def kind_of(value: Any, pattern: str = "promotion") -> Kind:
     if is_python_number(value):
         return BOOL if isinstance(value, bool) else int if isinstance(value, int) else float
     type_ = array_term(value).type
-    if is_weak(value) or isinstance(value, Expr):
+    if (is_weak(value) and type_ is not BOOL) or isinstance(value, Expr):
         return float if type_ is F64 else int
     element = element_of(type_)
     if not isinstance(element, ScalarType):

@@ -11,8 +11,8 @@ from rise.ir.patterns import PAD_MODES, Generate, Join, Map, Pad, Slide, Split, 
 from rise.ir.sizes import Size
 from rise.ir.terms import Get, Term
 from rise.ir.types import I64, TupleType, element_of
-from rise.lang.axes import as_axes, as_int, as_shape, as_size, as_tuple, permute, rank
-from rise.lang.elementwise import fill
+from rise.lang.axes import as_axes, as_axis, as_int, as_shape, as_size, as_tuple, permute, rank
+from rise.lang.elementwise import fill, unchecked
 from rise.lang.operands import array_term, call, map_terms, term_of, trace_function
 from rise.lang.public import NUMPY_FUNCTIONS, Function, public
 from rise.lang.values import wrap
@@ -116,7 +116,9 @@ def pad(xs: Any, width: Any = None, mode: str = "constant", constant_values: Any
     constants = [[constant_values] * 2] * rank(term) if whole else _pairs("constant", constant_values, rank(term))
     for axis in range(rank(term)):
         before, after = as_shape("pad", widths[axis])
-        first, last = (fill("pad", value, element) if mode == "constant" else None for value in constants[axis])
+        first, last = (
+            fill("pad", unchecked(value), element) if mode == "constant" else None for value in constants[axis]
+        )
         if first is last:
             term = _pad(term, before, after, mode, first, axis)
         else:
@@ -130,6 +132,9 @@ def _pad(term: Term, before: Size, after: Size, mode: str, value: Term | None, a
 
 def _pairs(what: str, value: Any, count: int) -> list[list[Any]]:
     """A value for before and one for after, on each of `count` axes."""
+    if isinstance(value, dict):
+        given = {as_axis("pad", axis, count): pair for axis, pair in value.items()}
+        value = [as_tuple(given.get(axis, 0)) for axis in range(count)]
     nested = any(isinstance(row, tuple | list | np.ndarray) for row in as_tuple(value))
     rows = [as_tuple(row) for row in as_tuple(value)] if nested else [as_tuple(value)]
     if len(rows) not in (1, count) or any(len(row) not in (1, 2) for row in rows):

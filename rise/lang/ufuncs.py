@@ -18,7 +18,7 @@ from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, public, refuse_out
 from rise.lang.reductions import reduce_with, scan_with
 from rise.lang.scalars import op
-from rise.lang.values import holds_traced, is_python_number, is_weak, wrap
+from rise.lang.values import holds_traced, is_weak, wrap
 
 UFUNCS: dict[str, Ufunc] = {}
 
@@ -94,11 +94,14 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     if x is None or y is None:
         raise RiseTypeError("where: needs both sides, since the number of true elements is not known when tracing")
     if isinstance(x, dict) or isinstance(y, dict):
-        return {name: where(condition, x[name], y[name]) for name in (x if isinstance(x, dict) else y)}
+        left, right = (dict(side) if hasattr(side, "keys") else {} for side in (x, y))
+        if left.keys() != right.keys():
+            raise RiseTypeError(f"where: {array_term(x).type} and {array_term(y).type} have different fields")
+        return {name: where(condition, left[name], right[name]) for name in left}
     if isinstance(x, tuple) and isinstance(y, tuple) and (holds_traced((x, y)) or rank(array_term(condition)) == 0):
         if len(x) != len(y):
             raise RiseTypeError(f"where: the tuples {x} and {y} differ in length")
-        return tuple(where(condition, left, right) for left, right in zip(x, y, strict=True))
+        return tuple(where(condition, *pair) for pair in zip(x, y, strict=True))
     return select(condition, x, y)
 
 
@@ -124,9 +127,12 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min:
 
 
 @numpy_function
-def astype(x: Any, dtype: Any, *, copy: bool = True) -> Term:
-    """The elements cast to `dtype`."""
-    return cast(np.asarray(x) if is_python_number(x) else x, scalar_type(dtype))
+def astype(x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, copy: bool = True) -> Term:
+    """The elements cast to `dtype`. The compiler chooses layouts, so `order` and `copy` have no effect."""
+    term, to = array_term(x), scalar_type(dtype)
+    if casting != "unsafe" and not np.can_cast(strong(kind_of(term, "astype")).dtype, to.dtype, casting):
+        raise RiseTypeError(f"astype: the rule {casting!r} does not cast {term.type} to {to}")
+    return cast(term, to)
 
 
 @numpy_function

@@ -201,6 +201,8 @@ def add_elementwise():
     case("broadcasting", lambda x, y: x[:, None, :] * y[:4, :1] - x[0], M, N)
     case("weak_numbers", lambda x, b: (x * 2.5 + 1, b + 3, b / 2, b * 1.5, 2**b), HALF, BYTES // 50)
     case("weak_arguments", lambda x, b, s, n: (x * (s / 2), b + n, x + n * s, -n), HALF, BYTES, 0.3, 7)
+    case("weak_truth", lambda x, s: (x * ((s > 0) * 0.5), x * ((s > 0) - (s < 0)), (s > 0) & (x > 0)), HALF, -2)
+    case("numbers_that_wrap", lambda b: (np.where(b > 99, b, 44), np.pad(b, 1, constant_values=-1)), BYTES)
     case("strong_scalars", lambda x, s: (x * np.float64(2), x * np.sqrt(s), x + np.int8(1)), HALF, 2.0)
     case("narrow_integers", lambda b: (b + b).astype("i2"), BYTES)
     case("floor_division", lambda x, y: (x // y, x % y, *divmod(x, 0)), np.array([-7, 7, -7, 7]), PLACES[:4] - 1)
