@@ -202,7 +202,7 @@ class Expressions:
 
     def loop(self, term: Loop, after_step: Callable[[Size, list[str]], None] | None = None) -> list[str]:
         for part in needs(term):
-            if not shape_of(part.type):
+            if not isinstance(part, Lambda) and not shape_of(part.type):
                 self.values(part)
         states = self._variables(term.init, "state")
         with self.code.loop("t", term.axis.extent) if term.times is None else self._counted(term.times) as step:
