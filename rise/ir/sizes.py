@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from rise.ir.interning import Interned
@@ -330,6 +330,7 @@ def _common_step(size: Size, divisor: Size) -> tuple[int, Size, Size] | None:
     return None
 
 
+@lru_cache(maxsize=4096)  # Nested remainders ask for the same quotients exponentially often.
 def _divide(size: Size, divisor: Size) -> Size:
     whole, rest = _split_multiples(size, divisor)
     if rest == 0 or within(rest, divisor):
