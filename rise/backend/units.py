@@ -61,7 +61,7 @@ def each_block_tile(kernel: Kernel, term: MapBlocks, scope: Scope) -> Iterator[S
 def _coordinates(code: Code, term: MapBlocks, tile: Size, counts: list[Size]) -> list[Size]:
     stems = [counter_stem(axis, "_tile") for axis in term.axes]
     band = term.band or 1
-    if band == 1 or len(counts) < 2 or counts[-1] == 1:
+    if band == 1 or len(counts) < 2 or counts[-1] == 1 or 0 in counts:
         return code.unravel(tile, counts, stems)
     *outer, rows, columns = counts
     *place, within = code.unravel(tile, [*outer, rows * columns], [*stems[:-2], "in_plane"])
