@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from rise.backend.check import STAGING_BUFFERS, STAGING_PITCH, STAGING_ROWS, own_shared_bytes, written_box
+from rise.backend.check import STAGING_PITCH, STAGING_ROWS, own_shared_bytes, staging_buffers, written_box
 from rise.backend.copies import coordinates
 from rise.backend.expressions import Expressions
 from rise.backend.fragments import Fragment, Holder, compute_fragment, holder_of
@@ -43,6 +43,10 @@ def _from_slots(kernel: Kernel, fragment: Fragment, first: Size) -> Prepare:
     return prepare
 
 
+def _slots(panel: SharedTile) -> int:
+    return math.prod(panel.layout.shape) // 32
+
+
 class _StagedWrite:
     """Each warp passes its strips of rows through shared memory, one panel at a time, needing no other warp."""
 
@@ -52,35 +56,45 @@ class _StagedWrite:
         self.kernel, self.code = sink.kernel, sink.code
         self.axes, (self.rows, self.columns, _) = holder.leaf.axes, holder.leaf.roles
         self.tiling, self.lane = Tiling.of(holder.leaf, holder.scope.frame), holder.scope.thread % 32
-        scalar = scalar_of(term.type)
-        self.width = math.gcd(holder.scope.frame.size(self.columns), STAGING_PITCH // scalar.bytes)
-        shape = [{self.rows: STAGING_ROWS, self.columns: self.width}.get(axis, 1) for axis in self.axes]
-        self.layout = TileLayout(scalar, tuple(shape), self.width * scalar.bytes)
-        self.slots = STAGING_ROWS * self.width // 32
-        self.base = base + self.kernel.thread // 32 * STAGING_BUFFERS * BUFFER_BYTES
+        self.scalar, self.buffers = scalar_of(term.type), staging_buffers(term)
+        self.base = base + self.kernel.thread // 32 * self.buffers * BUFFER_BYTES
 
     def emit(self) -> None:
-        kernel, code, via, scope = self.kernel, self.code, self.term.via, self.holder.scope
-        panels, results = self.holder.slots // self.slots, self._results()
-        with code.loop("panel", panels, unroll=0) as panel:
-            first = panel * self.slots
-            corner = scope.point((self.rows, self.columns), self.tiling.position(scope.thread // 32 * 32, first))
-            base = self.base + panel % STAGING_BUFFERS * BUFFER_BYTES
-            tile = SharedTile(self.layout, base, self.axes, tuple(corner[axis] for axis in self.axes))
-            if isinstance(via, BoxCopy):
-                drained, other = (via.group.wait.format(pending=n) for n in (0, STAGING_BUFFERS - 1))
-                if panels % STAGING_BUFFERS:
-                    # The last tile ended in the buffer that this one starts with.
-                    code.line(f"if ({code.text(panel)} == 0 && elect_one()) {drained}")
-                code.line(f"if (elect_one()) {other}")
-            kernel.synchronise("warp")
-            self._gather(tile, results, first)
-            if isinstance(via, BoxCopy):
-                self._send(via, tile, corner)
-            else:
-                self._copy_out(tile, corner)
+        code, results, length = self.code, self._results(), self.holder.scope.frame.size(self.columns)
+        # Panels are as wide as a buffer, and what is left of a row goes in powers of two.
+        widest = STAGING_PITCH // self.scalar.bytes
+        groups = [(widest, length // widest)] + [(1 << n, 1) for n in range(8)[::-1] if length % widest >> n & 1]
+        each = sum(count for _, count in groups)
+        with code.loop("strip", self.tiling.down, unroll=0) as strip:
+            column, number = strip * length, strip * each
+            for width, count in (group for group in groups if group[1]):
+                with code.loop("panel", count, unroll=0) as panel:
+                    first = (column + panel * width) * STAGING_ROWS // 32
+                    self._panel(results, first, width, number + panel, self.tiling.down * each)
+                column, number = column + count * width, number + count
+        if isinstance(self.term.via, BoxCopy):
+            self.kernel.cleanup.line(f"if (elect_one()) {self.term.via.group.wait.format(pending=0)}")
+
+    def _panel(self, results: str, first: Size, width: int, number: Size, panels: int) -> None:
+        """Writes the panel that starts at slot `first`, which is one `number` of the warp's `panels`."""
+        code, via, scope = self.code, self.term.via, self.holder.scope
+        corner = scope.point((self.rows, self.columns), self.tiling.position(scope.thread // 32 * 32, first))
+        shape = tuple({self.rows: STAGING_ROWS, self.columns: width}.get(axis, 1) for axis in self.axes)
+        layout = TileLayout(self.scalar, shape, width * self.scalar.bytes)
+        base = self.base + number % self.buffers * BUFFER_BYTES
+        tile = SharedTile(layout, base, self.axes, tuple(corner[axis] for axis in self.axes))
         if isinstance(via, BoxCopy):
-            kernel.cleanup.line(f"if (elect_one()) {via.group.wait.format(pending=0)}")
+            drained, other = (via.group.wait.format(pending=n) for n in (0, self.buffers - 1))
+            if panels % self.buffers and sizes.bounds(number)[0] == 0:
+                # The last tile ended in the buffer that this one starts with.
+                code.line(f"if ({code.text(number)} == 0 && elect_one()) {drained}")
+            code.line(f"if (elect_one()) {other}")
+        self.kernel.synchronise("warp")
+        self._gather(tile, results, first)
+        if isinstance(via, BoxCopy):
+            self._send(via, tile, corner)
+        else:
+            self._copy_out(tile, corner)
 
     def _results(self) -> str:
         """An array of all the results, computed first so that their loads overlap.
@@ -91,7 +105,7 @@ class _StagedWrite:
         if fragment.formula is fragment.element:
             return fragment.registers
         results, run = code.names.fresh("results"), self.holder.run[1]
-        code.line(f"{self.layout.scalar} {results}[{self.holder.slots}];")
+        code.line(f"{self.scalar} {results}[{self.holder.slots}];")
         with code.loop("run", self.holder.slots // run, unroll=0) as index:
             point, prepare = self.holder.point(kernel, index * run), _from_slots(kernel, fragment, index * run)
             loaded = {}
@@ -110,14 +124,14 @@ class _StagedWrite:
     def _gather(self, tile: SharedTile, results: str, first: Size) -> None:
         code, scope, gatherer, run = self.code, self.holder.scope, self.term.gatherer, self.holder.run[1]
         if not isinstance(gatherer, MatrixCopy):
-            with code.loop("run", self.slots // run, unroll=0) as index:
+            with code.loop("run", _slots(tile) // run, unroll=0) as index:
                 slot = first + index * run
                 pointer = tile.pointer(code, tile.place(self.holder.point(self.kernel, slot)))
                 code.line(f"store_run<{run}>({pointer}, &{results}[{code.text(slot)}]);")
             return
-        with code.loop("quad", self.slots // (4 * run), unroll=0) as quad:
+        with code.loop("quad", _slots(tile) // (4 * run), unroll=0) as quad:
             slot, own = first + quad * 4 * run, code.names.fresh("r")
-            code.line(f"const {self.layout.scalar}* {own} = &{results}[{code.text(slot)}];")
+            code.line(f"const {self.scalar}* {own} = &{results}[{code.text(slot)}];")
             row, column = self.tiling.position(scope.thread // 32 * 32, slot + self.lane // 8 * run)
             place = tile.place(scope.point((self.rows, self.columns), (row + self.lane % 8, column)))
             registers = ", ".join(f"pack({own}[{2 * n}], {own}[{2 * n + 1}])" for n in range(4))
@@ -126,7 +140,7 @@ class _StagedWrite:
     def _send(self, via: BoxCopy, tile: SharedTile, corner: Mapping[Axis, Size]) -> None:
         box = written_box(self.sink.variables[0], self.axes)
         assert box is not None
-        tensor_map, order = self.kernel.tensor_map(box, self.axes, self.layout)
+        tensor_map, order = self.kernel.tensor_map(box, self.axes, tile.layout)
         at = coordinates(self.kernel, self.axes, order, corner)
         self.code.line("async_proxy_fence();")
         self.kernel.synchronise("warp")
@@ -138,8 +152,8 @@ class _StagedWrite:
         """Neighbouring lanes write neighbouring elements of a row."""
         kernel, code = self.kernel, self.code
         kernel.synchronise("warp")
-        with code.loop("turn", self.slots, unroll=0) as turn:
-            row, column = code.unravel(turn * 32 + self.lane, (STAGING_ROWS, self.width))
+        with code.loop("turn", _slots(tile), unroll=0) as turn:
+            row, column = code.unravel(turn * 32 + self.lane, (STAGING_ROWS, tile.layout.shape[-1]))
             point = {**corner, self.rows: corner[self.rows] + row, self.columns: corner[self.columns] + column}
             with code.when(exists(kernel, self.axes, point)):
                 value = "*" + tile.pointer(code, tile.place(point))

@@ -34,8 +34,7 @@ from rise.ir.types import scalar_of
 
 MOST_THREADS = 1024
 PRODUCER_THREADS = THREADS["warpgroup"]
-# Each warp gathers results in two buffers, so that one fills while the other drains.
-STAGING_BUFFERS, STAGING_ROWS, STAGING_PITCH = 2, 16, 128
+STAGING_ROWS, STAGING_PITCH = 16, 128
 
 
 class Frame(NamedTuple):
@@ -56,7 +55,10 @@ class Frame(NamedTuple):
 
     def size(self, axis: Axis) -> int:
         """The tile's length; an axis that no loop has narrowed has its typical extent."""
-        return next((size for known, size in self.tile if known is axis), None) or sizes.typical(axis.extent)
+        for known, size in self.tile:
+            if known is axis:
+                return size
+        return sizes.typical(axis.extent)
 
     def shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
         return tuple([self.size(axis) for axis in axes])
@@ -255,13 +257,18 @@ def shared_part(term: Copy, frame: Frame) -> TileLayout:
     return replace(layout, shape=tuple(shape))
 
 
+def staging_buffers(term: AsMatrix) -> int:
+    """For each warp. With two, one fills while a copy engine drains the other."""
+    return 2 if term.via else 1
+
+
 def own_shared_bytes(term: Term, frame: Frame) -> int:
     """The shared memory that `term` itself allocates; a pipeline multiplies what its body does."""
     match term:
         case Bind(variables, value) if frame.level == "block":
             return sum(frame.layout(variable, axes_of(value)).bytes for variable in variables)
         case AsMatrix(staged=True):
-            return frame.threads // 32 * STAGING_BUFFERS * STAGING_ROWS * STAGING_PITCH
+            return frame.threads // 32 * staging_buffers(term) * STAGING_ROWS * STAGING_PITCH
     return 0
 
 

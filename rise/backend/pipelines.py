@@ -24,12 +24,12 @@ Translate = Callable[[Kernel, Term, Scope], None]
 BARRIER = 8
 
 
-def _step_counts(term: FoldTiles) -> list[Size]:
+def step_counts(term: FoldTiles) -> list[Size]:
     return [sizes.ceil_divide(axis.extent, size) for axis, size in zip(term.axes, term.sizes or (), strict=True)]
 
 
 def _at_step(kernel: Kernel, term: FoldTiles, scope: Scope, step: Size) -> Scope:
-    frame, counts = frames(term, scope.frame)[0], _step_counts(term)
+    frame, counts = frames(term, scope.frame)[0], step_counts(term)
     assert frame is not None
     stems = [counter_stem(axis, "_tile") for axis in term.axes]
     place = zip(term.axes, kernel.code.unravel(step, counts, stems), term.sizes or (), strict=True)
@@ -72,7 +72,7 @@ def store_shared(kernel: Kernel, store: Store, scope: Scope) -> Scope:
 
 
 def fold_steps(kernel: Kernel, term: FoldTiles, scope: Scope, translate: Translate) -> None:
-    steps = sizes.product(_step_counts(term))
+    steps = sizes.product(step_counts(term))
     if steps == 0:
         return
     if not isinstance(term, Pipeline):
@@ -138,7 +138,7 @@ def produce(kernel: Kernel, term: Pipeline, scope: Scope) -> None:
     """What the producer's one thread does for a tile."""
     code, store, ring = kernel.code, term.body, Ring(term.stages or 0)
     assert isinstance(store, Store)
-    with code.loop("step", sizes.product(_step_counts(term)), unroll=1) as step:
+    with code.loop("step", sizes.product(step_counts(term)), unroll=1) as step:
         scopes = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)
         tiles = [scopes[0].tiles[bind.variables[0]] for bind in store.binds]
         code.line(f"barrier_wait({ring.empty()}, phase ^ 1);")
@@ -161,15 +161,14 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
         code.line(f"if ({' && '.join([*conditions, f'{lane} < {blocks}'])}) {arrive};")
 
     previous = f"(stage ? stage - 1 : {ring.stages - 1})"
-    with code.loop("step", steps, unroll=1) as step:
+    # Told not to unroll this loop, ptxas moves uses of the results above the last wait, and serialises the products.
+    with code.loop("step", steps) as step:
         code.line(f"barrier_wait({ring.full()}, phase);")
         inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]
         translate(kernel, store.body, inner)
         if kernel.unfinished:
-            # This step's products stay under way, so it is the stage before that is free. If only the wait after
-            # the loop ended them, ptxas would take the results' first uses for a hazard, and serialise the products.
-            drained, other = (kernel.unfinished[0].wait.format(pending=n) for n in (0, 1))
-            code.line(f"if ({step} == {code.text(steps - 1)}) {drained} else {other}")
+            # This step's products stay under way, so it is the stage before that is free.
+            kernel.finish_products(pending=1)
             release(previous, [f"{step} > 0"])
         else:
             kernel.synchronise("warp")

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import re
 from dataclasses import dataclass
+from functools import cache
 
 from rise.ir.errors import RiseValueError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Target:
     generation: int
     """The compute capability, as in `sm_90`."""
@@ -45,6 +46,7 @@ _H100 = Target(90, 132, 1.65, 227 * 1024, 2048, 1750, 50 << 20, 5200, 2048, 128,
 TARGETS = {target.generation: target for target in (_A100, _GEFORCE, _H100)}
 
 
+@cache
 def target_named(name: str, multiprocessors: int | None = None) -> Target:
     """A generation without figures of its own is planned for with the smallest limits of those that have them."""
     match = re.fullmatch(r"sm_(\d{2,3})a?", name) if isinstance(name, str) else None

@@ -30,6 +30,7 @@ def reads_in(term: Term, space: str) -> list[Read]:
     return [part for part in postorder(term) if isinstance(part, Read) and space_of(part.array) == space]
 
 
+@lru_cache(maxsize=4096)
 def address(read: Read) -> Size | None:
     """The element's offset in a global array, if it depends on no data and is proved to exist."""
     memory = memory_of(read.array)

@@ -12,11 +12,9 @@ _TABLE: WeakValueDictionary[tuple[Any, ...], Any] = WeakValueDictionary()
 _LOCK = threading.RLock()
 
 
-def _key(value: Any) -> Any:
+def _key(values: tuple[Any, ...]) -> tuple[Any, ...]:
     # Keys hold identities rather than nodes, so that freeing a long chain does not recurse through the table.
-    if isinstance(value, Interned):
-        return (None, id(value))
-    return tuple([_key(item) for item in value]) if type(value) is tuple else value
+    return tuple([(None, id(x)) if isinstance(x, Interned) else _key(x) if type(x) is tuple else x for x in values])
 
 
 @cache

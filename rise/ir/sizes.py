@@ -160,6 +160,8 @@ def bounds(size: Size) -> tuple[int, int]:
 
 def typical(size: Size) -> int:
     """A value to plan for: `size` itself, with each symbol taken as moderately large."""
+    if isinstance(size, int):
+        return size
     value = substitute(size, {v: TYPICAL_SIZE if isinstance(v, Symbol) else 0 for v in variables(size)})
     assert isinstance(value, int)
     return value

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from rise.ir.errors import RiseTypeError
@@ -18,18 +18,22 @@ from rise.ir.sizes import Size
 class ScalarType(Interned):
     name: str
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
-        return _DTYPES[self.name]
+        if self.name == "bf16":
+            import ml_dtypes  # Late, as it can take most of a second.
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(f"{self.kind}{self.bytes}")
 
     @property
     def kind(self) -> str:
         """`b`, `i`, `u` or `f`, as NumPy's; bf16 is `f`."""
         return "f" if self.name == "bf16" else self.name[0]
 
-    @property
+    @cached_property
     def bytes(self) -> int:
-        return self.dtype.itemsize
+        return 1 if self.name == "bool" else int(self.name.lstrip("biuf")) // 8
 
     def __repr__(self) -> str:
         return self.name
@@ -68,14 +72,9 @@ class FunctionType(Interned):
 
 Type: TypeAlias = ScalarType | ArrayType | TupleType | FunctionType
 
-_DTYPES: dict[str, np.dtype[Any]] = {
-    "bool": np.dtype(bool),
-    **{f"{kind}{8 * width}": np.dtype(f"{kind}{width}") for kind in "iu" for width in (1, 2, 4, 8)},
-    **{f"f{8 * width}": np.dtype(f"f{width}") for width in (2, 4, 8)},
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-}
-SCALAR_TYPES = {name: ScalarType(name) for name in _DTYPES}
-_BY_DTYPE = {scalar.dtype: scalar for scalar in SCALAR_TYPES.values()}
+_NAMES = ("bool", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "f16", "f32", "f64", "bf16")
+SCALAR_TYPES = {name: ScalarType(name) for name in _NAMES}
+_BY_DTYPE = {scalar.dtype: scalar for scalar in SCALAR_TYPES.values() if scalar.name != "bf16"}
 BOOL, I32, I64, F16, BF16, F32, F64 = (SCALAR_TYPES[n] for n in ("bool", "i32", "i64", "f16", "bf16", "f32", "f64"))
 HALVES = (F16, BF16)
 
@@ -87,6 +86,8 @@ def type_of_dtype(dtype: np.dtype[Any]) -> Type:
     if dtype.names is not None:
         return TupleType(tuple(type_of_dtype(dtype[name]) for name in dtype.names), dtype.names)
     found = _BY_DTYPE.get(dtype if dtype.isnative else dtype.newbyteorder("="))
+    if found is None and dtype.name == "bfloat16":
+        return BF16
     if found is None:
         raise RiseTypeError(f"{dtype} is not an element type; rise has {', '.join(SCALAR_TYPES)} and records of them")
     return found

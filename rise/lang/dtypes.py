@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from functools import cache
 from typing import Any, TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from rise.ir.errors import RiseTypeError
@@ -92,6 +91,6 @@ def converts(kind: Kind, to: ScalarType) -> bool:
 def extremes(scalar: ScalarType) -> tuple[Any, Any]:
     """The least and the greatest value of a type."""
     if scalar.kind in "iu":
-        limits = ml_dtypes.iinfo(scalar.dtype)
+        limits = np.iinfo(scalar.dtype)
         return int(limits.min), int(limits.max)
     return (False, True) if scalar.kind == "b" else (-np.inf, np.inf)

@@ -5,12 +5,11 @@ from __future__ import annotations
 import operator
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from rise.ir.errors import RiseTypeError
 from rise.ir.patterns import Replicate
-from rise.ir.terms import Term
+from rise.ir.terms import Const, Term, const
 from rise.lang.axes import as_int, rank
 from rise.lang.dtypes import extremes, promote, scalar_type, strong
 from rise.lang.elementwise import apply, converting, select
@@ -158,7 +157,7 @@ def nan_to_num(x: Any, copy: bool = True, nan: Any = 0.0, posinf: Any = None, ne
     scalar = strong(kind_of(term, "nan_to_num"))
     if scalar.kind != "f":
         return term
-    largest = float(ml_dtypes.finfo(scalar.dtype).max)
+    largest = float(Const(scalar, const(np.inf, scalar).bits - 1).value)
     above = cast(largest if posinf is None else posinf, scalar)
     below = cast(-largest if neginf is None else neginf, scalar)
     return where(isnan(term), cast(nan, scalar), where(isinf(term), where(greater(term, 0), above, below), term))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 
 from rise.hardware.declarations import BoxCopy, ChunkCopy, Contraction, Instruction, MatrixCopy
 from rise.ir import sizes
@@ -16,6 +16,8 @@ from rise.ir.sizes import Axis
 from rise.ir.terms import Op, Term
 from rise.ir.types import scalar_of
 from rise.rules.rule import Hole, Rule, like, pattern_of
+
+_rule = partial(Rule, descends=True)
 
 
 @cache
@@ -52,7 +54,7 @@ def _contraction(primitive: Contraction) -> Rule:
     reduction = like(Red, body=summand, init=like(Read, array=Hole("accumulator")))
     left = like(Gen, level=primitive.level, fragment=True, body=reduction)
     equation = f"fragment@{primitive.level}(I, red(K, a * b, c)) = mma(as_fragment(a), as_fragment(b), c)"
-    return Rule(primitive.name, left, right, equation)
+    return _rule(primitive.name, left, right, equation)
 
 
 def _is_tile(term: Term, primitive: Contraction) -> bool:
@@ -86,7 +88,7 @@ def _tile_load(primitive: Instruction, name: str) -> Rule:
             yield Copy(gen.axes, gen.body, primitive)
 
     left = like(Gen, level="block", fragment=False, body=like(Read))
-    return Rule(name, left, right, f"gen@block(I, x[I]) = copy(I, x[I], {primitive.name}), if x's rows are aligned")
+    return _rule(name, left, right, f"gen@block(I, x[I]) = copy(I, x[I], {primitive.name}), if x's rows are aligned")
 
 
 def _tile_store(primitive: BoxCopy) -> Rule:
@@ -94,7 +96,7 @@ def _tile_store(primitive: BoxCopy) -> Rule:
         yield write.replace(via=primitive)
 
     equation = f"as_matrix(f, staged) = as_matrix(f, staged, via {primitive.name})"
-    return Rule(f"{primitive.name}_store", like(AsMatrix, staged=True, via=None), right, equation)
+    return _rule(f"{primitive.name}_store", like(AsMatrix, staged=True, via=None), right, equation)
 
 
 def _fragment_load(primitive: MatrixCopy) -> Rule:
@@ -103,7 +105,7 @@ def _fragment_load(primitive: MatrixCopy) -> Rule:
             yield fragment.replace(via=primitive)
 
     equation = f"as_fragment(t) = as_fragment(t, via {primitive.name}), for 2-byte elements"
-    return Rule(primitive.name, like(AsFragment, via=None), right, equation)
+    return _rule(primitive.name, like(AsFragment, via=None), right, equation)
 
 
 def _fragment_store(primitive: MatrixCopy) -> Rule:
@@ -112,4 +114,4 @@ def _fragment_store(primitive: MatrixCopy) -> Rule:
             yield write.replace(gatherer=primitive)
 
     equation = f"as_matrix(f, staged) = as_matrix(f, staged, gathered by {primitive.name}), for 2-byte floats"
-    return Rule(primitive.name, like(AsMatrix, staged=True, gatherer=None), right, equation)
+    return _rule(primitive.name, like(AsMatrix, staged=True, gatherer=None), right, equation)

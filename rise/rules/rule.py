@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from rise.hardware.targets import Target
@@ -68,6 +68,8 @@ class Rule:
     left: Pattern
     right: Callable[..., Iterable[Term]]
     equation: str = ""
+    descends: bool = False
+    """Whether each use leaves less to decide, so that it cannot go on for ever. Any other rule has a budget."""
 
     @cached_property
     def _wanted(self) -> list[str]:
@@ -89,10 +91,15 @@ class Rule:
         return f"{self.name}: {self.equation}"
 
 
-def rule(left: Pattern, name: str | None = None) -> Callable[[Callable[..., Iterable[Term]]], Rule]:
+def rule(
+    left: Pattern, name: str | None = None, descends: bool = False
+) -> Callable[[Callable[..., Iterable[Term]]], Rule]:
     """Makes a rule of a function, whose docstring begins with the equation."""
 
     def define(right: Callable[..., Iterable[Term]]) -> Rule:
-        return Rule(name or right.__name__, left, right, (inspect.getdoc(right) or "").partition("\n")[0])
+        return Rule(name or right.__name__, left, right, (inspect.getdoc(right) or "").partition("\n")[0], descends)
 
     return define
+
+
+scheduling_rule = partial(rule, descends=True)

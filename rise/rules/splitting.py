@@ -22,7 +22,7 @@ from rise.ir.terms import Cast, Idx, Op, Term, Tuple, Var
 from rise.ir.types import TupleType, dense, leaf_types
 from rise.rules.analysis import names_in, operands, outer_reductions, reuses_operands, trips
 from rise.rules.folding import LONGEST_FOLD
-from rise.rules.rule import like, rule
+from rise.rules.rule import like, scheduling_rule
 
 SHORTEST_PART = 32
 # Parts begin at multiples of this, which keeps their rows aligned.
@@ -30,7 +30,7 @@ PART_ALIGNMENT = 8
 OUTPUTS_OF_A_BLOCK = 128 * 128
 
 
-@rule(like(Gen, level="program"))
+@scheduling_rule(like(Gen, level="program"))
 def split_reduction(gen: Gen, target: Target) -> Iterator[Term]:
     """gen(I, C[red(K, x)]) = store t = gen(P, I, red(part P of K, x)); gen(I, C[red(P, t)])"""
     reduction = max(outer_reductions(gen.body), key=lambda term: trips(term.axes), default=None)

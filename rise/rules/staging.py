@@ -13,7 +13,7 @@ from rise.ir.sizes import Axis
 from rise.ir.terms import Term, Var
 from rise.ir.types import Memory, dense_strides, scalar_of
 from rise.rules.analysis import is_accumulating, main_reduction, name_after, names_in, operands, storage_axes
-from rise.rules.rule import like, rule
+from rise.rules.rule import like, scheduling_rule
 
 CACHE_LINE = 128
 
@@ -34,7 +34,7 @@ def _reused(gen: Gen, reduction: Red) -> dict[Term, tuple[Axis, ...]]:
     return {part: storage_axes(part, gen.axes, reduction) for part in operands(gen.axes, reduction)}
 
 
-@rule(like(Gen, level="block", fragment=True, body=like(Red)))
+@scheduling_rule(like(Gen, level="block", fragment=True, body=like(Red)))
 def stage(gen: Gen) -> Iterator[Term]:
     """fragment@block(I, C[s]) = store t = gen@block(axes of s, s) in shared; fragment@block(I, C[t]), for reused s"""
     assert isinstance(gen.body, Red)
@@ -50,7 +50,7 @@ def _is_packed(part: Term, axes: tuple[Axis, ...]) -> bool:
     return box_of(part, axes) is not None or any(axis.extent == 0 for axis in axes)
 
 
-@rule(like(Gen, fragment=False))
+@scheduling_rule(like(Gen, fragment=False))
 def repack(gen: Gen) -> Iterator[Term]:
     """gen@grid(I, C[s]) = store t = gen@grid(axes of s, s) in aligned rows; gen@grid(I, C[t]), for reused s"""
 
@@ -61,22 +61,22 @@ def repack(gen: Gen) -> Iterator[Term]:
     if gen.level in ("program", "grid") and (reduction := main_reduction(gen)):
         parts = {part: axes for part, axes in _reused(gen, reduction).items() if not _is_packed(part, axes)}
         if parts:
-            yield _stored(gen, parts, "packed", aligned_rows)
+            yield _stored(gen.replace(level="grid"), parts, "packed", aligned_rows)
 
 
-@rule(like(FoldTiles))
+@scheduling_rule(like(FoldTiles))
 def pipeline(fold: FoldTiles) -> Iterator[Term]:
     """fold_tiles(K, store t = s; e) = pipeline(K, store t = s; e)"""
     yield Pipeline(**fold.fields())
 
 
-@rule(like(Pipeline, producer=False))
+@scheduling_rule(like(Pipeline, producer=False))
 def specialise_warps(loop: Pipeline) -> Iterator[Term]:
     """pipeline(K, e) = pipeline(K, e, producer)"""
     yield loop.replace(producer=True)
 
 
-@rule(like(AsMatrix, staged=False))
+@scheduling_rule(like(AsMatrix, staged=False))
 def stage_result(write: AsMatrix) -> Iterator[Term]:
     """as_matrix(f) = as_matrix(f, staged)"""
     yield write.replace(staged=True)

@@ -9,10 +9,10 @@ from rise.ir.lowered import MapAt, MapBlocks, Spread, Vector
 from rise.ir.terms import Term
 from rise.ir.types import ArrayType
 from rise.rules.analysis import is_accumulating, outer_reductions
-from rise.rules.rule import like, rule
+from rise.rules.rule import like, scheduling_rule
 
 
-@rule(like(Gen))
+@scheduling_rule(like(Gen))
 def tile(gen: Gen) -> Iterator[Term]:
     """gen@L(I, e) = map@M(I, gen@M(I, e)), for M below L"""
     if gen.level in ("program", "grid"):
@@ -23,14 +23,14 @@ def tile(gen: Gen) -> Iterator[Term]:
             yield MapAt(gen.axes, gen.replace(level=level), level=level)
 
 
-@rule(like(Gen, level="thread", fragment=False))
+@scheduling_rule(like(Gen, level="thread", fragment=False))
 def vectorise(gen: Gen) -> Iterator[Term]:
     """gen@thread(I, e) = vector(I, e)"""
     if gen.axes and not isinstance(gen.body.type, ArrayType) and not outer_reductions(gen.body):
         yield Vector(gen.axes, gen.body)
 
 
-@rule(like(Gen, level="warp", fragment=False))
+@scheduling_rule(like(Gen, level="warp", fragment=False))
 def spread(gen: Gen) -> Iterator[Term]:
     """gen@warp(I, C[red(K, x)]) = spread(I, C[red(K, x)])"""
     if not isinstance(gen.body.type, ArrayType):

@@ -6,11 +6,13 @@ computed here, on terms that stand for the matched classes, and its results are 
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
+
+from egglog import bindings
 
 from rise.hardware.targets import Target
 from rise.ir.build import replace
@@ -26,10 +28,10 @@ Node: TypeAlias = "Term | tuple[Term, ...] | None"
 @dataclass(frozen=True)
 class Budget:
     iterations: int = 30
-    nodes: int = 4000
+    nodes: int = 6000
     """Beyond those of the term itself."""
-    matches: int = 300
-    """For each rule."""
+    matches: int = 64
+    """For each rule that does not descend."""
     forms: int = 6
     """How many equal spellings of a formula a rule is shown."""
 
@@ -43,8 +45,6 @@ class Equation(NamedTuple):
 
 class EGraph:
     def __init__(self, root: Term, rules: Sequence[Rule], target: Target, budget: Budget = Budget()) -> None:  # noqa: B008
-        from egglog import bindings
-
         self._egglog = bindings.EGraph()
         self._rules, self._target, self._budget = rules, target, budget
         self._numbers: dict[Node, int] = {}
@@ -53,22 +53,33 @@ class EGraph:
         self._constructors: set[str] = set()
         self._variables: dict[Rule, list[tuple[str, bool]]] = {}
         self._tried: dict[Rule, set[Term]] = defaultdict(set)
-        self._members: dict[Any, list[Node]] = {}
-        self._class_of: dict[Node, Any] = {}
+        self._members: dict[int, list[Node]] = {}
+        self._oldest: dict[Any, int] = {}
+        self._class_of: dict[Node, int] = {}
         self._forms: dict[Term, list[Term]] = {}
         self._formulas_changed = False
+        self._seen: set[tuple[Any, ...]] = set()
+        self._uses: Counter[Rule] = Counter()
         self.equations: list[Equation] = []
         self.exhausted: set[str] = set()
         """The rules that reached their limit of matches."""
-        self._run("(sort Term)")
-        self._run("(constructor T (i64) Term)")
-        self._add(root)
-        self.stop_reason = self._saturate()
+        try:
+            self._run("(sort Term)")
+            self._run("(constructor T (i64) Term)")
+            self._add(root)
+            self.stop_reason = self._saturate()
+        finally:
+            # egglog's graph must end on the thread that made it, so it is not left to the garbage collector.
+            del self._egglog
 
     def __len__(self) -> int:
         return len(self._nodes)
 
-    def class_of(self, term: Term) -> Any:
+    def terms(self) -> Iterator[Term]:
+        """Oldest first, so that each comes after its children."""
+        return (node for node in self._nodes if isinstance(node, Term))
+
+    def class_of(self, term: Term) -> int:
         return self._class_of[term]
 
     def equals(self, term: Term) -> list[Term]:
@@ -83,10 +94,7 @@ class EGraph:
         for _ in range(self._budget.iterations):
             self._run("(run 1)")
             tables, before = self._read(), len(self.equations)
-            matches = [(rule, tables[f"Match{number}"].rows) for number, rule in enumerate(self._rules)]
-            for rule, term in [
-                (rule, term) for rule, rows in matches for row in rows for term in self._terms(rule, row)
-            ]:
+            for rule, term in list(self._matches(tables)):
                 self._apply(rule, term)
                 if len(self) > most_nodes:
                     self._read()
@@ -161,17 +169,25 @@ class EGraph:
     def _read(self) -> dict[str, Any]:
         tables = self._egglog.freeze().functions
         numbered = sorted((self._egglog.value_to_i64(row.inputs[0]), row.output) for row in tables["T"].rows)
-        self._members, self._forms = defaultdict(list), {}
-        for number, eclass in numbered:
+        self._members, self._oldest, self._forms = defaultdict(list), {}, {}
+        for number, value in numbered:
+            eclass = self._oldest.setdefault(value, number)
             self._members[eclass].append(self._nodes[number])
             self._class_of[self._nodes[number]] = eclass
         return tables  # type: ignore[no-any-return]
+
+    def _matches(self, tables: dict[str, Any]) -> Iterator[tuple[Rule, Term]]:
+        for number, rule in enumerate(self._rules):
+            for row in tables[f"Match{number}"].rows if rule.name not in self.exhausted else ():
+                if (key := (number, *row.inputs)) not in self._seen or self._formulas_changed:
+                    self._seen.add(key)
+                    yield from ((rule, term) for term in self._terms(rule, row))
 
     def _terms(self, rule: Rule, row: Any) -> Iterator[Term]:
         """Terms for one match: from the oldest term of each class, and then with one formula respelled."""
         values = list(self._values)
         bound = {
-            name: self._members[value][0] if is_node else values[self._egglog.value_to_i64(value)]
+            name: self._nodes[self._oldest[value]] if is_node else values[self._egglog.value_to_i64(value)]
             for (name, is_node), value in zip(self._variables[rule], row.inputs, strict=True)
         }
         yield _instance(rule.left, bound, "at")
@@ -207,12 +223,13 @@ class EGraph:
         tried = self._tried[rule]
         if term in tried:
             return
-        if len(tried) >= self._budget.matches:
+        if not rule.descends and self._uses[rule] >= self._budget.matches:
             self.exhausted.add(rule.name)
             return
         tried.add(term)
         for choice, result in enumerate(rule.apply(term, self._target)):
             self._run(f"(union {self._add(term)} {self._add(result)})")
+            self._uses[rule] += 1
             self.equations.append(Equation(rule, term, result, choice))
             self._formulas_changed |= isinstance(term.type, ScalarType) and not hasattr(term, "level")
 

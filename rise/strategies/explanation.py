@@ -8,61 +8,81 @@ from collections.abc import Iterator
 
 from rise.ir.terms import Term
 from rise.strategies.derivation import Step
-from rise.strategies.egraph import EGraph
+from rise.strategies.egraph import EGraph, Equation
+
+Site = tuple[int, ...]
 
 
 class Explainer:
+    """A proof forest. An edge is an equation, or a congruence that rests only on earlier edges."""
+
     def __init__(self, graph: EGraph) -> None:
-        self.graph = graph
-        self.forwards: dict[Term, list[tuple[Term, Step]]] = defaultdict(list)
-        self.backwards: dict[Term, list[tuple[Term, Step]]] = defaultdict(list)
-        self.found: dict[tuple[Term, Term], list[Step]] = {}
-        for rule, left, right, choice in graph.equations:
-            self.forwards[left].append((right, Step(rule.name, (), choice, describe(right))))
-            self.backwards[right].append((left, Step(rule.name, (), choice, describe(left))))
+        self._graph = graph
+        self._edges: dict[Term, list[tuple[Term, Equation | None]]] = defaultdict(list)
+        self._leaders: dict[Term, Term] = {}
+        for equation in graph.equations:
+            self._join(equation.left, equation.right, equation)
 
     def steps(self, start: Term, goal: Term) -> list[Step]:
-        """With rules used from left to right if that can be done."""
-        steps = self._search(start, goal, False, frozenset())
-        if steps is None:
-            steps = self._search(start, goal, True, frozenset())
-        assert steps is not None
+        while self._leader(start) is not self._leader(goal):
+            joined = self._join_congruent()
+            assert joined
+        steps = []
+        pending: list[tuple[Site, Term, Term, Equation | None]] = [((), *hop) for hop in self._path(start, goal)]
+        while pending:
+            site, before, after, equation = pending.pop()
+            if equation is None:
+                pairs = reversed(list(enumerate(zip(before.children, after.children, strict=True))))
+                pending += [((*site, position), *hop) for position, pair in pairs for hop in self._path(*pair)]
+            else:
+                backwards = str(after) if after is equation.left else None
+                steps.append(Step(equation.rule.name, site, equation.choice, _describe(after), (), backwards))
         return steps
 
-    def _search(self, start: Term, goal: Term, both_ways: bool, busy: frozenset[object]) -> list[Step] | None:
-        if (start, goal) in self.found or (start, goal) in busy:
-            return self.found.get((start, goal))
-        paths: dict[Term, list[Step]] = {start: []}
+    def _leader(self, term: Term) -> Term:
+        leader = term
+        while leader in self._leaders:
+            leader = self._leaders[leader]
+        if leader is not term:
+            self._leaders[term] = leader
+        return leader
+
+    def _join(self, older: Term, newer: Term, equation: Equation | None) -> bool:
+        if self._leader(older) is self._leader(newer):
+            return False
+        self._leaders[self._leader(newer)] = self._leader(older)
+        self._edges[older].append((newer, equation))
+        self._edges[newer].append((older, equation))
+        return True
+
+    def _join_congruent(self) -> bool:
+        oldest: dict[object, Term] = {}
+        joined = False
+        for term in self._graph.terms():
+            signature = (self._graph.node_of(term), *map(self._leader, term.children))
+            joined |= self._join(oldest.setdefault(signature, term), term, None)
+        return joined
+
+    def _path(self, start: Term, goal: Term) -> Iterator[tuple[Term, Term, Equation | None]]:
+        """The edges between two terms of one tree, last first."""
+        reached: dict[Term, tuple[Term, Equation | None]] = {start: (start, None)}
         queue = deque([start])
-        while queue and goal not in paths:
+        while goal not in reached:
             term = queue.popleft()
-            for other, steps in self._neighbours(term, paths, both_ways, busy | {(start, goal)}):
-                paths[other] = paths[term] + steps
-                queue.append(other)
-        if goal in paths:
-            self.found[start, goal] = paths[goal]
-        return paths.get(goal)
-
-    def _neighbours(
-        self, term: Term, seen: dict[Term, list[Step]], both_ways: bool, busy: frozenset[object]
-    ) -> Iterator[tuple[Term, list[Step]]]:
-        yield from ((other, [step]) for other, step in self.forwards[term] if other not in seen)
-        for other in self.graph.equals(term):
-            if other not in seen and self.graph.node_of(other) == self.graph.node_of(term):
-                parts = [
-                    self._search(*pair, both_ways, busy) for pair in zip(term.children, other.children, strict=True)
-                ]
-                if None not in parts:
-                    yield other, [under(step, position) for position, part in enumerate(parts) for step in part or ()]
-        for other, step in self.backwards[term] if both_ways else ():
-            if other not in seen:
-                yield other, [dataclasses.replace(step, backwards_to=str(other))]
+            for other, equation in self._edges[term]:
+                if other not in reached:
+                    reached[other] = term, equation
+                    queue.append(other)
+        while goal is not start:
+            before, equation = reached[goal]
+            yield before, goal, equation
+            goal = before
 
 
-def under(step: Step, *positions: int) -> Step:
-    return dataclasses.replace(step, site=(*positions, *step.site))
+def under(step: Step, position: int) -> Step:
+    return dataclasses.replace(step, site=(position, *step.site))
 
 
-def describe(term: Term) -> str:
+def _describe(term: Term) -> str:
     level = getattr(term, "level", None)
     return f"{term.keyword}@{level}" if level else term.keyword

@@ -1,28 +1,38 @@
-"""Takes the best schedules out of a saturated e-graph, filling in their sizes on the way down."""
+"""Takes the best schedules out of a saturated e-graph, filling in their sizes on the way down.
+
+It goes in two passes. The first gives each kind of launch one likely tile, which is enough to tell structures apart;
+the second tries many tiles for the launches of the structures that came out ahead.
+"""
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from rise.backend.check import Frame, frames, own_shared_bytes
+from rise.hardware.declarations import Contraction
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import Bind
-from rise.ir.lowered import MapBlocks, Pipeline, is_open
+from rise.ir.indexed import Bind, Gen
+from rise.ir.lowered import MapBlocks, Pipeline, Tile, Tiled, is_open
 from rise.ir.terms import Term
-from rise.ir.types import shape_of
-from rise.strategies.cost import Usage, usage_of
+from rise.ir.types import ArrayType
+from rise.strategies.cost import usage_of
 from rise.strategies.derivation import Step
 from rise.strategies.egraph import EGraph
 from rise.strategies.explanation import Explainer, under
-from rise.strategies.tunables import Aim, Tunables, proposals, ring_depth
+from rise.strategies.tunables import Aim, Tunables, block_proposals, is_unbeatable, proposals, ring_depth
+from rise.strategies.usage import Usage
 
-# A schedule on tensor cores wins unless it is slower by this many cycles, which the cost of a call hides. So a
-# product rounds the same way, and shows the same kind of code, however small it is.
+# A schedule on the best tensor cores wins unless it is slower by this many cycles, which the cost of a call hides.
+# So a product rounds the same way, and shows the same kind of code, however small it is.
 TENSOR_CORE_MARGIN = 10_000
+# How many structures go on to the second pass, and how far behind the best they may be.
+FINALISTS, FINALISTS_SLACK = 2, 1.2
+
+_STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer")
 
 
 @dataclass(frozen=True)
@@ -32,31 +42,45 @@ class Choice:
     node: Term
     tunables: Tunables
     children: dict[int, Choice]
+    aim: Aim
     term: Term
     usage: Usage
-    kinds: frozenset[Any]
+    kinds: frozenset[tuple[Any, ...]]
     """The patterns and primitives in it. Choices that differ here differ in structure."""
+
+    @property
+    def preference(self) -> float:
+        """For whole launches; less is better."""
+        rates = (part.rate for kind in self.kinds for part in kind if isinstance(part, Contraction))
+        return self.usage.span - TENSOR_CORE_MARGIN * max(rates, default=0)
+
+    def launches(self) -> Iterator[tuple[Term, Any]]:
+        if isinstance(self.node, MapBlocks):
+            yield self.node, self.aim.family
+        else:
+            yield from (launch for child in self.children.values() for launch in child.launches())
 
 
 class Extractor:
-    def __init__(self, graph: EGraph, width: int = 1, breadth: int = 2) -> None:
-        """Keeps `width` structures for each part of a kernel. `breadth` scales how many tile shapes are tried."""
-        self.graph, self.width, self.breadth = graph, width, breadth
-        self.explainer = Explainer(graph)
-        self.found: dict[tuple[Any, Frame, Aim], list[Choice]] = {}
-        self.candidates: dict[Any, list[Term]] = {}
+    def __init__(self, graph: EGraph, width: int = 1, breadth: int = 4) -> None:
+        """Keeps `width` structures for each part of a block, and tries `breadth` shapes for a product's tile."""
+        self._graph, self._width, self._breadth = graph, width, breadth
+        self._explainer = Explainer(graph)
+        self._found: dict[tuple[int, Frame, Aim], list[Choice]] = {}
+        self._candidates: dict[int, list[Term]] = {}
+        self._finalists: set[tuple[Term, Any]] = set()
 
-    def choices(self, term: Term, frame: Frame, aim: Aim = Aim()) -> list[Choice]:  # noqa: B008
-        """Best first."""
-        key = (self.graph.class_of(term), frame, aim)
-        if key not in self.found:
-            self.found[key] = []  # A class that contains itself offers nothing on the way round.
-            made = [choice for node in self._nodes(term) for choice in self._sized(node, frame, aim)]
-            self.found[key] = self._best(made, frame)
-        return self.found[key]
+    def extract(self, term: Term, frame: Frame) -> list[Choice]:
+        """The best, then the best of each other structure, then the rest."""
+        rough = sorted(self._choices(term, frame, Aim()), key=lambda choice: choice.preference)
+        for choice in rough[:FINALISTS]:
+            if choice.preference - rough[0].preference <= (FINALISTS_SLACK - 1) * rough[0].usage.span:
+                self._finalists.update(choice.launches())
+        self._found = {key: choices for key, choices in self._found.items() if key[1].level != "grid"}
+        return self._choices(term, frame, Aim())
 
     def derivation(self, start: Term, choice: Choice) -> list[Step]:
-        steps = list(self.explainer.steps(start, choice.node))
+        steps = self._explainer.steps(start, choice.node)
         if choice.tunables:
             last = max(position for position, step in enumerate(steps) if not step.site)
             steps[last] = dataclasses.replace(steps[last], tunables=tuple(choice.tunables.items()))
@@ -64,82 +88,98 @@ class Extractor:
             steps += [under(step, position) for step in self.derivation(choice.node.children[position], child)]
         return steps
 
+    def _choices(self, term: Term, frame: Frame, aim: Aim) -> list[Choice]:
+        key = (self._graph.class_of(term), frame, aim)
+        if key not in self._found:
+            self._found[key] = []  # A class that contains itself offers nothing on the way round.
+            made = [choice for node in self._nodes(term) for choice in self._node_choices(node, frame, aim)]
+            self._found[key] = self._best(made, frame)
+        return self._found[key]
+
     def _nodes(self, term: Term) -> list[Term]:
         """One term for each way to schedule `term`; formulas that are spelled differently count as different."""
-        eclass = self.graph.class_of(term)
-        if eclass not in self.candidates:
+        eclass = self._graph.class_of(term)
+        if eclass not in self._candidates:
             distinct: dict[Any, Term] = {}
-            for node in self.graph.equals(term):
-                formulas = (child for child in node.children if not shape_of(child.type) and not _is_schedule(child))
-                if not is_open(node):
-                    distinct.setdefault((self.graph.node_of(node), *formulas), node)
-            self.candidates[eclass] = list(distinct.values())
-        return self.candidates[eclass]
+            for node in itertools.filterfalse(is_open, self._graph.equals(term)):
+                formulas = itertools.filterfalse(_is_schedule, node.children)
+                distinct.setdefault((self._graph.node_of(node), *formulas), node)
+            self._candidates[eclass] = list(distinct.values())
+        return self._candidates[eclass]
 
-    def _below(self, node: Term) -> Iterator[Term]:
-        seen, stack = set(), [node]
+    def _below(self, node: Term) -> list[Term]:
+        """Every pattern that `node` may come to hold."""
+        found = {node: None}
+        stack = [node]
         while stack:
             for child in filter(_is_schedule, stack.pop().children):
-                fresh = [part for part in self._nodes(child) if part not in seen]
-                seen.update(fresh)
+                fresh = [part for part in self._nodes(child) if part not in found]
+                found.update(dict.fromkeys(fresh))
                 stack += fresh
-                yield from fresh
+        return list(found)
 
-    def _sized(self, node: Term, frame: Frame, aim: Aim) -> Iterator[Choice]:
-        for tunables, inner_aim in proposals(node, frame, aim, self._below(node), self.breadth):
-            sized = node.replace(**tunables) if tunables else node
-            try:
-                inner = {position: place for position, place in enumerate(frames(sized, frame)) if place}
-            except ScheduleError:
-                continue
-            if inner_aim.room:
-                inner_aim = inner_aim._replace(room=inner_aim.room - own_shared_bytes(sized, frame))
-            options = []
-            for position, place in inner.items():
-                # Only a pipeline asks how much room is left, so nothing below it need tell rooms apart.
-                below = inner_aim._replace(room=0) if place.ahead or place.level != "block" else inner_aim
-                options.append(self.choices(node.children[position], place, below))
-                if not options[-1]:
-                    break
-            for parts in itertools.islice(itertools.product(*options), 4 * self.width**2):
-                if choice := self._assembled(node, tunables, frame, inner_aim, dict(zip(inner, parts, strict=True))):
+    def _node_choices(self, node: Term, frame: Frame, aim: Aim) -> Iterator[Choice]:
+        if not isinstance(node, MapBlocks):
+            for tunables in proposals(node, frame, aim):
+                yield from self._sized(node, tunables, frame, aim)
+            return
+        served, settled = set(), False
+        for tunables, aim in block_proposals(node, frame.target, self._below(node), self._breadth):
+            if settled and aim.family not in served:
+                return
+            if aim.family not in served or (node, aim.family) in self._finalists:
+                for choice in self._sized(node, tunables, frame, aim):
+                    served.add(aim.family)
+                    settled |= self._width == 1 and is_unbeatable(aim, tunables, node)
                     yield choice
 
-    def _assembled(
-        self, node: Term, tunables: Tunables, frame: Frame, aim: Aim, parts: dict[int, Choice]
-    ) -> Choice | None:
-        if isinstance(node, Pipeline):
-            tunables = tunables | ring_depth(node, aim, parts[0].usage)
-        children = [parts[n].term if n in parts else child for n, child in enumerate(node.children)]
-        term = node.with_children(children, **tunables) if parts else node
+    def _sized(self, node: Term, tunables: Tunables, frame: Frame, aim: Aim) -> Iterator[Choice]:
+        sized = node.replace(**tunables) if tunables else node
         try:
-            usage = usage_of(term, frame, [part.usage for part in parts.values()])
+            inner = {position: place for position, place in enumerate(frames(sized, frame)) if place}
         except ScheduleError:
-            return None
-        if aim.room and usage.shared_bytes - own_shared_bytes(term, frame) > aim.room:
-            return None
-        plain = (value for name, value in node.fields().items() if name in _STRUCTURAL)
-        kinds = frozenset({(type(node), *plain)}).union(*(part.kinds for part in parts.values()))
-        return Choice(node, tunables, parts, term, usage, kinds)
+            return
+        if aim.room:
+            aim = aim._replace(room=aim.room - own_shared_bytes(sized, frame))
+        options = []
+        for position, place in inner.items():
+            # Only a pipeline asks how much room is left, so nothing below it need tell rooms apart.
+            below = aim._replace(room=0) if place.ahead or place.level != "block" else aim
+            options.append(self._choices(node.children[position], place, below))
+            if not options[-1]:
+                return
+        for parts in _best_combinations(options, 2 * self._width + 1):
+            chosen = dict(zip(inner, parts, strict=True))
+            if isinstance(node, Pipeline):
+                tunables = tunables | ring_depth(node, aim, chosen[0].usage)
+            children = [chosen[n].term if n in chosen else child for n, child in enumerate(node.children)]
+            term = node.with_children(children, **tunables) if chosen else node
+            try:
+                usage = usage_of(term, frame, [part.usage for part in parts])
+            except ScheduleError:
+                continue
+            if not aim.room or usage.shared_bytes - own_shared_bytes(term, frame) <= aim.room:
+                kind = (type(node), *(getattr(node, name, None) for name in _STRUCTURAL))
+                kinds = frozenset({kind}).union(*(part.kinds for part in parts))
+                yield Choice(node, tunables, chosen, aim, term, usage, kinds)
 
     def _best(self, choices: list[Choice], frame: Frame) -> list[Choice]:
-        if frame.level == "grid":
-            choices.sort(key=lambda choice: choice.usage.span - TENSOR_CORE_MARGIN * (choice.usage.tensor > 0))
-        else:
-            choices.sort(key=lambda choice: choice.usage.score)
-        if self.width == 1:
-            return choices[:1]
+        choices.sort(key=lambda choice: choice.preference if frame.level == "grid" else choice.usage.score)
         first_of_kind: dict[Any, Choice] = {}
         for choice in choices:
             first_of_kind.setdefault(choice.kinds, choice)
+        different = list(first_of_kind.values())
         if frame.level != "grid":
-            return list(first_of_kind.values())[: self.width]
-        different = [choice for choice in choices if first_of_kind[choice.kinds] is choice]
+            return different[: self._width]
         return different + [choice for choice in choices if first_of_kind[choice.kinds] is not choice]
 
 
-_STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer")
+def _best_combinations(options: list[list[Choice]], depth: int) -> Iterable[tuple[Choice, ...]]:
+    """The best of each, and that with one of them changed for one of its next best."""
+    best = tuple(choices[0] for choices in options)
+    changed = ((n, other) for n, choices in enumerate(options) for other in choices[1:depth])
+    return [best, *((*best[:n], other, *best[n + 1 :]) for n, other in changed)]
 
 
 def _is_schedule(term: Term) -> bool:
-    return isinstance(term, Bind | MapBlocks) or hasattr(term, "level") or bool(shape_of(term.type) and term.children)
+    return isinstance(term, Bind | Gen | Tiled | Tile) or (isinstance(term.type, ArrayType) and bool(term.children))

@@ -24,7 +24,7 @@ from rise.strategies.extraction import Choice, Extractor
 from rise.strategies.footprints import UNKNOWN_STEPS
 from rise.strategies.grouping import group
 
-EXPLORED_WIDTH, EXPLORED_BREADTH = 4, 4
+EXPLORED_WIDTH, EXPLORED_BREADTH = 4, 6
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Lowerer:
 
     def variants(self, limit: int) -> list[Lowering]:
         """The best schedule, and others that differ from it in one kernel: new structures first, then new sizes."""
-        searches = [self._search(job, EXPLORED_WIDTH, max(EXPLORED_BREADTH, limit // 8)) for job in self.jobs]
+        searches = [self._search(job, EXPLORED_WIDTH, max(EXPLORED_BREADTH, limit // 4)) for job in self.jobs]
         best = [(search, choices[0]) for search, choices in searches]
         ranked = sorted((rank, n) for n, (_, choices) in enumerate(searches) for rank in range(1, len(choices)))
         picks = [
@@ -86,10 +86,13 @@ class Lowerer:
         return self._lowering(terms, [stage.steps for stage in derivation.stages], total)
 
     def _search(self, job: _Job, *extent: int) -> tuple[Extractor, list[Choice]]:
-        graph = EGraph(job.term, list(self.rules.values()), self.target)
-        extractor = Extractor(graph, *extent)
-        if choices := extractor.choices(job.term, job.frame):
-            return extractor, choices
+        # Rules that grow the graph may use up its budget; those that descend always reach a schedule by themselves.
+        everything = list(self.rules.values())
+        for rules in (everything, [rule for rule in everything if rule.descends]):
+            graph = EGraph(job.term, rules, self.target)
+            extractor = Extractor(graph, *extent)
+            if choices := extractor.extract(job.term, job.frame):
+                return extractor, choices
         raise ScheduleError(f"{job.title}: no schedule was found before the search ended ({graph.stop_reason})")
 
     def _extracted(self, picks: Sequence[tuple[Extractor, Choice]]) -> Lowering:

@@ -1,13 +1,15 @@
-"""The sizes that extraction tries for each low-level pattern."""
+"""The sizes that extraction tries for each low-level pattern, likeliest first."""
 
 from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from rise.backend.check import MOST_STAGES, Frame, usable_shared_bytes
+from rise.backend.check import Frame, usable_shared_bytes
+from rise.backend.shared_tiles import CHUNK
 from rise.hardware.declarations import Contraction
 from rise.hardware.targets import Target
 from rise.ir import sizes
@@ -17,13 +19,17 @@ from rise.ir.lowered import FoldTiles, MapAt, MapBlocks, Mma, Pipeline, Spread, 
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of
-from rise.strategies.cost import L2_BYTES_PER_CYCLE, Usage
-from rise.strategies.footprints import all_reads, formula_of
+from rise.strategies.footprints import LINE, all_reads, formula_of
+from rise.strategies.usage import L2_BYTES_PER_CYCLE, Usage
 
 Tunables: TypeAlias = dict[str, Any]
+Shape: TypeAlias = tuple[int, ...]
 
+WARP, WARPGROUP = THREADS["warp"], THREADS["warpgroup"]
 MOST_SLOTS = 128
+# The most stages of a ring, with a producer and without.
 DEEPEST_RING = {True: 8, False: 4}
+THREAD_STEP = 16
 
 
 class Aim(NamedTuple):
@@ -37,6 +43,50 @@ class Aim(NamedTuple):
     room: int = 0
     """Bytes of shared memory that are left."""
 
+    @property
+    def family(self) -> tuple[Any, ...]:
+        return self.level, self.fragment, self.primitive
+
+
+def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
+    """Values for the open fields of a term inside a block."""
+    match term:
+        case MapAt(level=level):
+            wanted = aim.level if aim.fragment != bool(frame.sink) else "thread"
+            return [{"sizes": shape} for shape in _unit_tiles(term, frame)] if level == wanted else []
+        case FoldTiles(axes):
+            return [{"sizes": _step(axes, aim)}]
+        case Mma(primitive) if primitive is not aim.primitive:
+            return []
+    return [{}]
+
+
+def is_unbeatable(aim: Aim, tunables: Tunables, term: MapBlocks) -> bool:
+    """Whether the tile is for tensor cores and is filled well enough that slower units need not be tried."""
+    filled = math.prod(min(_extent(axis) / size, 1) for axis, size in zip(term.axes, tunables["sizes"], strict=True))
+    return aim.primitive is not None and aim.depth is not None and filled >= 0.5 and _extent(aim.depth) >= 8
+
+
+def ring_depth(term: Pipeline, aim: Aim, step: Usage) -> Tunables:
+    """As many stages as there is room for."""
+    return {"stages": max(2, min(DEEPEST_RING[term.producer], aim.room // max(step.shared_bytes, 1)))}
+
+
+def block_proposals(term: MapBlocks, target: Target, below: list[Term], breadth: int) -> Iterator[tuple[Tunables, Aim]]:
+    """`below` has every pattern that the body may come to hold."""
+    products = {(part.primitive, part.roles): part for part in below if isinstance(part, Mma)}
+    for product in sorted(products.values(), key=lambda part: -part.primitive.rate):  # type: ignore[attr-defined]
+        yield from _product_blocks(term.axes, product, target, breadth)
+    if any(isinstance(part, FoldTiles) for part in below):
+        yield from _register_blocks(term.axes, target)
+    if any(isinstance(part, Spread) for part in below):
+        for warps in (8, 2):
+            shape = _filled(term.axes, warps)
+            yield {"sizes": shape, "threads": WARP * min(warps, math.prod(shape))}, Aim("warp")
+    vectors = any(isinstance(part, Vector) and part.axes == term.axes for part in below)
+    for shape, threads in dict.fromkeys(_element_blocks(term, vectors)):
+        yield {"sizes": shape, "threads": threads}, Aim("thread")
+
 
 def _extent(axis: Axis) -> int:
     return max(sizes.typical(axis.extent), 1)
@@ -46,85 +96,40 @@ def _power_above(number: int) -> int:
     return 1 << (number - 1).bit_length()
 
 
-def proposals(
-    term: Term, frame: Frame, aim: Aim, below: Iterable[Term], breadth: int
-) -> Iterator[tuple[Tunables, Aim]]:
-    """Values for the open fields of `term`. `below` has every pattern that its body may come to hold."""
-    match term:
-        case MapBlocks():
-            yield from _blocks(term, frame.target, list(below), breadth)
-        case MapAt(level=level) if level == (aim.level if aim.fragment != bool(frame.sink) else "thread"):
-            yield from (({"sizes": shape}, aim) for shape in _unit_tiles(term, frame))
-        case MapAt():
-            return
-        case FoldTiles(axes):
-            yield from (({"sizes": shape}, aim) for shape in _steps(axes, frame, aim))
-        case Mma(primitive) if primitive is not aim.primitive:
-            return
-        case _:
-            yield {}, aim
-
-
-def ring_depth(term: Pipeline, aim: Aim, step: Usage) -> Tunables:
-    """As many stages as there is room for."""
-    deepest = min(DEEPEST_RING[term.producer], MOST_STAGES)
-    return {"stages": max(2, min(deepest, aim.room // max(step.shared_bytes, 1)))}
-
-
-def _blocks(term: MapBlocks, target: Target, below: list[Term], breadth: int) -> Iterator[tuple[Tunables, Aim]]:
-    room = usable_shared_bytes(target)
-    products = {(part.primitive, part.roles): part for part in below if isinstance(part, Mma)}
-    for product in products.values():
-        yield from _product_blocks(term.axes, product, target, breadth)
-    if any(isinstance(part, FoldTiles) for part in below):
-        plane = [axis for axis in term.axes if axis.extent != 1][-2:]
-        for side, threads in ((128, 256), (64, 256), (32, 64)) if len(plane) == 2 else ():
-            shape = tuple(side if axis in plane else 1 for axis in term.axes)
-            yield {"sizes": shape, "threads": threads, "band": 8}, Aim("thread", True, room=room // 2)
-    if any(isinstance(part, Spread) for part in below):
-        for warps in (8, 2):
-            shape = _filled(term.axes[::-1], warps, term.axes)
-            yield {"sizes": shape, "threads": 32 * min(warps, math.prod(shape))}, Aim("warp")
-    for shape, threads in dict.fromkeys(_element_blocks(term, any(isinstance(part, Vector) for part in below))):
-        yield {"sizes": shape, "threads": threads}, Aim("thread")
-
-
-def _filled(order: Sequence[Axis], elements: int, axes: Sequence[Axis], run: int = 1) -> tuple[int, ...]:
-    """A tile of at most `elements`, which takes as much as it can of each axis in turn."""
-    shape = {}
-    for axis in order:
+def _filled(axes: Sequence[Axis], elements: int, run: int = 1) -> Shape:
+    """A tile of at most `elements`, which takes as much as it can of each axis from the last."""
+    shape = []
+    for axis in reversed(axes):
         whole = -(-_extent(axis) // run) * run
         pieces = -(-whole // elements)
         # Even pieces waste less than a last one that is nearly empty.
-        shape[axis] = whole if pieces == 1 else min(elements, -(-whole // (pieces * 32 * run)) * 32 * run)
-        elements, run = max(elements // shape[axis], 1), 1
-    return tuple(shape.get(axis, 1) for axis in axes)
+        shape.append(whole if pieces == 1 else min(elements, -(-whole // (pieces * WARP * run)) * WARP * run))
+        elements, run = max(elements // shape[-1], 1), 1
+    return tuple(reversed(shape))
 
 
 def _vector_width(term: Term) -> int:
-    return 16 // max(scalar_of(leaf).bytes for leaf in leaf_types(term.type))
+    return CHUNK // max((scalar_of(leaf).bytes for leaf in leaf_types(term.type)), default=CHUNK)
 
 
-def _element_blocks(term: MapBlocks, vectors: bool) -> Iterator[tuple[tuple[int, ...], int]]:
-    order, body = term.axes[::-1], term.body.children[0]
-    for threads, turns, run in [
-        (256, 1, 1),
-        (64, 1, 1),
-        *[(256, 4, 1), *((256, n, _vector_width(term)) for n in (1, 2))] * vectors,
-    ]:
-        shape = _filled(order, threads * turns * run, term.axes, run)
-        yield shape, min(threads, -(-math.prod(shape) // (32 * run)) * 32)
+def _element_blocks(term: MapBlocks, vectors: bool) -> Iterator[tuple[Shape, int]]:
+    width = _vector_width(term)
+    for threads, turns, run in [(256, 1, width), (256, 2, width), (256, 4, 1)] * vectors + [(256, 1, 1), (64, 1, 1)]:
+        shape = _filled(term.axes, threads * turns * run, run)
+        yield shape, min(threads, -(-math.prod(shape) // (WARP * run)) * WARP)
     # A square tile suits a read that runs along another axis than the result.
-    for read in all_reads(formula_of(body)):
+    for read in all_reads(formula_of(term.body.children[0])):
         own = by_locality(read, (axis for axis in term.axes if axis in read.free and axis.extent != 1))
-        if own and own[-1] is not term.axes[-1] and term.axes[-1] in read.free:
-            sides = {axis: min(32, _power_above(_extent(axis))) for axis in (own[-1], term.axes[-1])}
-            yield (
-                _filled(order, 1024, term.axes)
-                if math.prod(sides.values()) < 256
-                else tuple(sides.get(a, 1) for a in term.axes),
-                256,
-            )
+        if term.axes[-1:] and term.axes[-1] in own[:-1] and min(map(_extent, (own[-1], term.axes[-1]))) >= WARP // 2:
+            yield tuple(WARP if axis in (own[-1], term.axes[-1]) else 1 for axis in term.axes), 256
+
+
+def _register_blocks(axes: tuple[Axis, ...], target: Target) -> Iterator[tuple[Tunables, Aim]]:
+    plane = [axis for axis in axes if axis.extent != 1][-2:]
+    outputs, aim = math.prod(map(_extent, axes)), Aim("thread", True, room=usable_shared_bytes(target, 2))
+    tiles = sorted(((128, 256), (64, 256), (32, 64)), key=lambda tile: outputs < tile[0] ** 2 * target.multiprocessors)
+    for side, threads in tiles if len(plane) == 2 else ():
+        yield {"sizes": tuple(side if axis in plane else 1 for axis in axes), "threads": threads, "band": 8}, aim
 
 
 def _product_blocks(
@@ -132,70 +137,73 @@ def _product_blocks(
 ) -> Iterator[tuple[Tunables, Aim]]:
     primitive, (rows, columns, depth) = product.primitive, product.roles
     assert isinstance(primitive, Contraction)
-    others = math.prod(_extent(axis) for axis in axes if axis not in product.roles)
-
-    def counts(height: int, width: int) -> tuple[int, int]:
-        return -(-_extent(rows) // height), -(-_extent(columns) // width)
-
-    def bound(tile: tuple[int, int, int]) -> tuple[float, int]:
-        """Cycles for each unit of depth, if nothing but arithmetic and loads took time."""
-        height, width, _ = tile
-        waves = -(-others * math.prod(counts(height, width)) // target.multiprocessors)
-        loads = (height + width) * primitive.operand.bytes / L2_BYTES_PER_CYCLE
-        return waves * (max(height * width / target.tensor_rate / primitive.rate, loads) + loads / 4), height
-
-    for height, width, threads in sorted(_product_tiles(primitive), key=bound)[
-        : breadth * (2 if primitive.group else 1)
-    ]:
-        down, across = counts(height, width)
+    batch = math.prod(_extent(axis) for axis in axes if axis not in product.roles)
+    # Only an asynchronous instruction leaves the threads time enough to gain from staying resident, or from clusters.
+    asynchronous = primitive.group is not None
+    for height, width, threads in _ranked_tiles(primitive, target, batch, _extent(rows), _extent(columns))[:breadth]:
+        counts = {rows: -(-_extent(rows) // height), columns: -(-_extent(columns) // width)}
         shape = tuple({rows: height, columns: width}.get(axis, 1) for axis in axes)
-        tiles = others * down * across
-        for resident in (1, 2) if threads <= THREADS["warpgroup"] and tiles > target.multiprocessors else (1,):
-            aim = Aim(primitive.level, True, primitive, depth, usable_shared_bytes(target, resident))
-            pairs = [
-                a for a, count in ((rows, down), (columns, across)) if count > 1 and target.clusters and primitive.group
-            ]
-            for paired in (None, *pairs):
-                cluster = tuple(2 if axis is paired else 1 for axis in axes) if paired else None
-                # A band about as tall as the blocks that run together are wide keeps their operands fewest.
-                band = _power_above(math.isqrt(target.multiprocessors * resident * width // height) * 2 // 3 + 1)
-                band //= 2 if paired is rows else 1
-                persistent = resident if primitive.group else 0
-                yield (
-                    {"sizes": shape, "threads": threads, "resident": persistent, "band": band, "cluster": cluster},
-                    aim,
-                )
+        crowded = batch * math.prod(counts.values()) > target.multiprocessors
+        pairs = [axis for axis, count in counts.items() if count > 1 and target.clusters and asynchronous]
+        for resident, paired in itertools.product((1, 2)[: 1 + (crowded and threads == WARPGROUP)], (None, *pairs)):
+            # A band about as tall as the blocks that run together are wide keeps their operands fewest.
+            band = _power_above(math.isqrt(target.multiprocessors * resident * width // height) * 2 // 3 + 1)
+            tunables = {
+                "sizes": shape,
+                "threads": threads,
+                "resident": resident * asynchronous,
+                "band": band // 2 if paired is rows else band,
+                "cluster": tuple(2 if axis is paired else 1 for axis in axes) if paired else None,
+            }
+            yield tunables, Aim(primitive.level, True, primitive, depth, usable_shared_bytes(target, resident))
 
 
-def _product_tiles(primitive: Contraction) -> Iterator[tuple[int, int, int]]:
+@lru_cache(maxsize=64)
+def _ranked_tiles(primitive: Contraction, target: Target, batch: int, rows: int, columns: int) -> list[Shape]:
+    def bound(tile: Shape) -> tuple[float, int, int]:
+        """Cycles for each unit of depth, if nothing but arithmetic and loads took time."""
+        height, width, threads = tile
+        waves = -(-batch * -(-rows // height) * -(-columns // width) // target.multiprocessors)
+        loads = (height + width) * primitive.operand.bytes / L2_BYTES_PER_CYCLE
+        arithmetic = height * width / target.tensor_rate / primitive.rate
+        return waves * (max(arithmetic, loads) + loads / 4), height, -threads
+
+    return sorted(_product_tiles(primitive), key=bound)
+
+
+@cache
+def _product_tiles(primitive: Contraction) -> list[Shape]:
     """Heights, widths and threads, such that each thread's share of the accumulator fits its registers."""
-    widths = (8, *range(16, 257, 16)) if len(primitive.columns) > 1 else (32, 64, 128, 256)
-    for height, width, threads in itertools.product((32, 64, 128, 256), widths, (128, 256)):
-        units = threads // primitive.threads
-        slots = height * width / threads
-        enough = height * width >= units * primitive.rows * primitive.columns[0] and height >= primitive.rows
-        if enough and slots <= MOST_SLOTS and (threads == 128 or (slots >= 32 and height >= 128)):
-            yield height, width, threads
+    if primitive.threads == WARP:
+        shapes = itertools.product((32, 64, 128, 256), (32, 64, 128, 256), (128, 256))
+    else:
+        shapes = itertools.product((64, 128, 192, 256), (8, *range(16, 257, 16)), (128, 256, 384))
+    return [
+        (height, width, threads)
+        for height, width, threads in shapes
+        if height * width / threads <= (MOST_SLOTS if threads <= 256 else MOST_SLOTS * 7 // 8)
+        and (threads == WARPGROUP or height * width / threads >= 32)
+        and height % (primitive.rows * (threads // WARPGROUP if primitive.threads > WARP else 1)) == 0
+    ]
 
 
-def _unit_tiles(term: MapAt, frame: Frame) -> list[tuple[int, ...]]:
+def _unit_tiles(term: MapAt, frame: Frame) -> list[Shape]:
     whole = frame.shape(term.axes)
     if frame.sink:
         ones, run = (1,) * len(whole), _vector_width(term)
-        return [ones] + [(*ones[1:], run)] * bool(term.level == "thread" and whole and run > 1 and whole[-1] % run == 0)
+        vectors = term.level == "thread" and whole and run > 1 and whole[-1] % run == 0
+        return [ones, (*ones[1:], run)] if vectors else [ones]
     units = frame.threads // THREADS[term.level]
-    splits = ([n for n in (1, 2, 4, 8, 16, 32) if n <= units and size % n == 0] for size in whole)
+    splits = ([n for n in (1, 2, 3, 4, 8, 16, 32) if units % n == 0 and size % n == 0] for size in whole)
     shapes = [tuple(map(int.__floordiv__, whole, s)) for s in itertools.product(*splits) if math.prod(s) == units]
-    # Square tiles load the least. Tall ones are left in for instructions that are wide.
+    # Square tiles load the least, but a wide instruction may prefer the next.
     return sorted(shapes, key=sum)[: 1 if term.level == "thread" else 2]
 
 
-def _steps(axes: tuple[Axis, ...], frame: Frame, aim: Aim) -> Iterator[tuple[int, ...]]:
+def _step(axes: tuple[Axis, ...], aim: Aim) -> Shape:
     depth = aim.depth or max(reversed(axes), key=_extent)
-    lengths = [min(16, _extent(depth))]
+    length = min(THREAD_STEP, _extent(depth))
     if aim.primitive:
-        row = 128 // aim.primitive.operand.bytes
         whole = -(-_extent(depth) // aim.primitive.depth) * aim.primitive.depth
-        lengths = [min(row, whole)]
-    for length in lengths:
-        yield tuple(length if axis is depth else 1 for axis in axes)
+        length = min(LINE // aim.primitive.operand.bytes, whole)
+    return tuple(length if axis is depth else 1 for axis in axes)

@@ -1,7 +1,5 @@
 """Matrix products reach tensor cores by rules, however they are spelled, laid out or sized."""
 
-import itertools
-
 import numpy as np
 import pytest
 from checking import TARGETS, assert_same, bf16, check_variants, normal, on_tensor_cores, rules_in, whole
@@ -79,7 +77,7 @@ def test_the_default_uses_each_targets_own_primitives():
 
 
 @pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize(("a_order", "b_order"), itertools.product("CF", repeat=2))
+@pytest.mark.parametrize(("a_order", "b_order"), ["CC", "CF", "FC", "FF"])
 @pytest.mark.parametrize("dtype", [np.float16, bf16])
 def test_all_four_memory_orders(dtype, a_order, b_order, target):
     a, b = np.asarray(whole((200, 136), dtype), order=a_order), np.asarray(whole((136, 264), dtype), order=b_order)

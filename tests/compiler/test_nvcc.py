@@ -1,0 +1,79 @@
+"""nvcc takes the emitted code without a word, and the default products keep to their registers."""
+
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+import rise
+
+pytestmark = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+
+
+def nvcc_report(kernel, folder):
+    (folder / "kernel.cu").write_text(kernel.source)
+    command = ["nvcc", "-std=c++17", "-cubin", f"-arch={kernel.plan.arch}", "-Xptxas=-v", "kernel.cu"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
+    return done.stderr
+
+
+def halves(*shapes, dtype=rise.f16):
+    return [rise.Array(shape, dtype) for shape in shapes]
+
+
+PRODUCTS = {
+    "4096": (lambda a, b: a @ b, halves((4096, 4096), (4096, 4096))),
+    "8192 in bf16": (lambda a, b: a @ b, halves((8192, 8192), (8192, 8192), dtype=rise.bf16)),
+    "odd": (lambda a, b: a @ b, halves((4097, 4101), (4101, 4099))),
+    "bias and relu": (lambda a, b, c: (a @ b + c).clip(0), halves((16384, 512), (512, 4096), (4096,))),
+    "residual": (lambda a, b, c: a @ b + c, halves((4096, 512), (512, 4096), (4096, 4096))),
+    "into f32": (lambda a, b: rise.f32(a.T) @ rise.f32(b.T), halves((4096, 4096), (4096, 4096))),
+    "small": (lambda a, b: a @ b, halves((512, 128), (128, 512))),
+    "deep": (lambda a, b: a @ b, halves((512, 16384), (16384, 512))),
+    "symbolic": (lambda a, b: a @ b, halves((rise.Size("n"), 1024), (1024, 4096))),
+}
+
+
+@pytest.mark.parametrize(("target", "instruction"), [("sm_80", "mma.sync"), ("sm_90", "wgmma.mma_async")])
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_default_products_neither_spill_nor_serialise(name, target, instruction, tmp_path):
+    function, args = PRODUCTS[name]
+    kernel = rise.program(function).compile(*args, target=target)
+    report = nvcc_report(kernel, tmp_path)
+    assert instruction in kernel.source and "#include" not in kernel.source
+    assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}, report
+    assert "Performance Loss" not in report
+
+
+def many_patterns(x, indices, count):
+    table = rise.asarray(np.array([1.5, -0.0, np.inf], np.float32))
+    return (
+        x.pad(2, "reflect").slide((3, 3)).map(lambda window: window.max(), depth=2),
+        x.argmin(0),
+        x.cumsum(1),
+        x[indices] * table[indices % 3][:, None],
+        rise.scatter(rise.maximum, rise.f16(x[0]), indices, 1),
+        rise.iterate(lambda y: y + np.roll(y, 1, 0), x, count),
+        rise.f64(x) @ x.T,
+    )
+
+
+@pytest.mark.parametrize("target", ["sm_80", "sm_89", "sm_90", "sm_120"])
+def test_other_patterns_compile(target, tmp_path):
+    args = rise.Array((rise.Size("n"), 1000), rise.f32), rise.Array(50, rise.i64), 3
+    kernel = rise.program(many_patterns).compile(*args, target=target)
+    assert nvcc_report(kernel, tmp_path).count("Compiling entry function") >= 7
+
+
+def test_any_name_is_harmless(tmp_path):
+    def awkward(int, größe, thread, NULL, acc, v, i, smem, out_map):  # noqa: N803
+        return int @ größe + thread["a*/b"] + NULL + acc + v + i + smem + out_map
+
+    record = np.zeros(64, [("a*/b", np.float16), ('"\\\n#error', np.int8)])
+    args = [np.ones((64, 64), np.float16)] * 2 + [record] + [np.ones(64, np.float16)] * 5 + [1.0]
+    kernel = rise.program(awkward).compile(rise.Array((rise.Size("*/ \\"), 64), rise.f16), *args[1:])
+    nvcc_report(kernel, tmp_path)
+    np.testing.assert_array_equal(kernel(*args), np.full((64, 64), 70))

@@ -1,0 +1,60 @@
+"""Every equation that saturation uses holds in the interpreter, and every rule is used."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from checking import assert_same, bf16, whole
+
+import rise
+from rise.hardware.targets import target_named
+from rise.ir.indexed import Bind, Store
+from rise.lang.trace import Argument, trace
+from rise.rules.registry import rules_for
+from rise.runtime.describe import describe
+from rise.strategies.derivation import Stage, replay
+from rise.strategies.lowering import Lowerer
+
+HOPPER = target_named("sm_90")
+PROGRAMS = [
+    (lambda a, b, c: (a @ b + c).clip(0), [whole((70, 136)), whole((136, 72)), whole(72)]),
+    (lambda a, b: a @ b.T, [whole((2, 33, 67), bf16), whole((19, 67), bf16)]),
+    (lambda a, b: a @ b, [whole((9, 1031)), whole((1031, 17))]),
+    (lambda a, b: (a[:, :, None] + b[None]).min(1), [whole((35, 21), np.int32), whole((21, 37), np.int32)]),
+    (lambda x: x.argmax(1), [whole((3, 2100), np.float32)]),
+    (lambda x: x[1:] * x[:-1].sum(), [whole((9, 301), np.float32)]),
+]
+
+
+@cache
+def steps_by_rule():
+    """For each rule, programs that are lowered up to and including a step of it, with their arguments and values."""
+    found = {}
+    for function, args in PROGRAMS:
+        descriptions = [describe(arg) for arg in args]
+        term = trace(function, [Argument(each.type) for each in descriptions], {}).term
+        lowerer = Lowerer(term, [each.memories for each in descriptions], HOPPER)
+        binds, expected = lowerer.grouped.body.binds, rise.evaluate(term, *args)
+        for variant in lowerer.variants(60):
+            for position, (job, stage) in enumerate(zip(lowerer.jobs, variant.derivation.stages, strict=True)):
+                for count, step in enumerate(stage.steps, 1):
+                    cases = found.setdefault(step.rule, {})
+                    if sum(other is args for other, _ in cases.values()) < 4:
+                        partly = replay(Stage("", stage.steps[:count]), job.term, lowerer.rules, HOPPER)
+                        changed = (*binds[:position], Bind(binds[position].variables, partly), *binds[position + 1 :])
+                        cases[lowerer.grouped.replace(body=Store(changed, lowerer.grouped.body.body))] = args, expected
+    return found
+
+
+@pytest.mark.parametrize("name", rules_for(HOPPER))
+def test_a_rule_keeps_the_meaning(name):
+    cases = steps_by_rule().get(name)
+    assert cases, f"nothing exercises the rule {name}"
+    for term, (args, expected) in cases.items():
+        assert_same(rise.evaluate(term, *args), expected)
+        assert rise.parse(str(term)) == term
+
+
+@pytest.mark.parametrize("name", rules_for(HOPPER))
+def test_a_rule_states_its_equation(name):
+    assert " = " in rules_for(HOPPER)[name].equation

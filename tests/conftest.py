@@ -1,0 +1,12 @@
+import os
+
+import pytest
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_cache(tmp_path_factory):
+    """Tests leave the user's cache alone. Workers share one, so that the emulator is built once."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ.setdefault(
+        "RISE_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    )
