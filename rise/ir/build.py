@@ -37,7 +37,20 @@ def at_axes(axes: Iterable[Size]) -> tuple[Term, ...]:
 
 
 def in_range(index: Term, extent: Size) -> bool:
-    return (size := size_of(index)) is not None and sizes.within(size, extent)
+    size = size_of(index)
+    if size is None or not sizes.within(size, extent):
+        return False
+    # A remainder is below its divisor only if that is not zero.
+    atoms = (atom for atoms, _ in sizes.monomials(size) for atom in atoms)
+    return all(_is_positive(a.right, size) for a in atoms if isinstance(a, Binary) and a.operator == "%")
+
+
+def _is_positive(divisor: Size, index: Size) -> bool:
+    """Whether `divisor` is at least 1 wherever `index` exists, as it is if it divides the extent of an axis there."""
+    if isinstance(divisor, int) or not sizes.at_most(0, divisor):
+        return sizes.at_most(1, divisor)
+    extents = (variable.extent for variable in sizes.variables(index) if isinstance(variable, Axis))
+    return sizes.at_most(1, divisor) or any(extent % divisor == 0 for extent in extents)
 
 
 def op(name: str, *args: Term) -> Term:
@@ -53,6 +66,8 @@ def op(name: str, *args: Term) -> Term:
             return args[args[0] is neutral]
     elif name == "invert" and args[0] in (TRUE, FALSE):
         return FALSE if args[0] is TRUE else TRUE
+    elif name == "invert" and isinstance(args[0], Op) and args[0].name == "invert":
+        return args[0].args[0]
     elif args[0].type is I64 and (folded := _fold_indices(name, args)) is not None:
         return folded
     return Op(name, args)
@@ -72,7 +87,7 @@ def _fold_indices(name: str, args: Sequence[Term]) -> Term | None:
             return const((a == b) == (name == "equal"), BOOL) if decided else None
         case "add" | "subtract" | "multiply" | "negative":
             result = a + b if name == "add" else a - b if name == "subtract" else a * b if name == "multiply" else -a
-        case _ if name in ("minimum", "maximum") or (name in _INDEX_OPERATORS and sizes.at_most(1, b)):
+        case _ if name in ("minimum", "maximum") or (name in _INDEX_OPERATORS and _is_positive(b, a)):
             result = sizes.combine(_INDEX_OPERATORS[name], a, b)
         case _:
             return None
@@ -82,7 +97,7 @@ def _fold_indices(name: str, args: Sequence[Term]) -> Term | None:
 
 
 def any_of(conditions: Iterable[Term]) -> Term:
-    return functools.reduce(lambda a, b: op("bitwise_or", a, b), conditions, FALSE)
+    return functools.reduce(functools.partial(op, "bitwise_or"), [FALSE, *conditions])
 
 
 def inside(index: Term, extent: Size) -> Term:

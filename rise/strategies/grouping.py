@@ -70,9 +70,11 @@ class _Grouping:
         for bind in reversed(self.store.binds):
             value, accesses = bind.value, [access for v in bind.variables for access in self.accesses[v]]
             pinned = not self.pinned.isdisjoint(bind.variables) or isinstance(value, Var)
+            if not (pinned or accesses):
+                continue
             if not pinned and isinstance(value, Gen) and self._fuses(value, bind.variables[0], accesses):
                 self._fuse(value, bind.variables, accesses)
-            elif pinned or accesses:
+            else:
                 kept.append(self._keep(bind))
         return Store(tuple(self._expanded(bind) for bind in reversed(kept)), self.store.body)
 

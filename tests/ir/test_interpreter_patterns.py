@@ -194,10 +194,8 @@ def test_reductions_add_in_f64_and_folds_do_not():
 def test_only_the_outermost_half_product_is_unrounded(any_size):
     a, b = np.float16([300, 300, 1]), np.float16([300, -300, 1])
     same(run(lambda a, b: summed(mapped(times, a, b)), a, b), np.float16(1))
-    same(
-        run(lambda a, b: summed(p.Pad(p.Slice(mapped(times, a, b), 2, 3, -1), 1, 1, value=const(2, F16))), a, b),
-        np.float16(5),
-    )
+    same(run(lambda a, b: summed(p.Slice(mapped(times, a, b), 2, 3, -1)), a, b), np.float16(1))
+    assert np.isnan(run(lambda a, b: summed(p.Pad(mapped(times, a, b), 1, 1, value=const(2, F16))), a, b))
     same(
         run(lambda a, b: p.Scan(binary("add", F16), mapped(times, a, b), const(0, F16)), a, b),
         np.float16([np.inf, 0, 1]),

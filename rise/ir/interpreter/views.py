@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from rise.ir.interpreter.deferred import Deferred, Shape, blocks, compact, part, varying
+from rise.ir.interpreter.deferred import Shape, blocks, compact, part, varying
 from rise.ir.interpreter.leaves import (
     Leaf,
     Value,
@@ -173,14 +173,4 @@ def _pad(term: Pad, scope: Scope) -> Value:
         borders = [closed(value, depth, (*shape[: term.axis], width, *shape[term.axis + 1 :])) for width in widths]
         return flatten(concatenated([borders[0], leaf, borders[1]], depth, term.axis))[0]
 
-    def pad(leaf: Leaf, value: Leaf) -> Leaf:
-        product = leaf.data
-        if not (isinstance(product, Deferred) and product.is_product):
-            return surround(leaf, value)
-        # A product stays one, for the sake of a sum that may follow.
-        first = surround(Leaf(product.operands[0], leaf.outer, leaf.fault), value)
-        one = Leaf(np.ones(value.shape, product.dtype))
-        second = surround(Leaf(product.operands[1], leaf.outer), one)
-        return Leaf(product.with_operands([first.data, second.data]), depth, first.fault)
-
-    return each(pad, scope[term.xs], scope[term.value])
+    return each(surround, scope[term.xs], scope[term.value])

@@ -167,14 +167,15 @@ class _Frame:
 
         if isinstance(term, Reduce | Scan):
             uniform = element_of(term.xs.type, depth) is term.init.type
-            return Reduction(shape, xs, init, step, uniform, context, history).run(self.stages)
-        return Recurrence(shape[0], init, step_at, context, history=history).run(self.stages)
+            return Reduction(term, shape, xs, init, step, uniform, context, history).run(self.stages)
+        return Recurrence(term, shape[0], init, step_at, context, history=history).run(self.stages)
 
     def _iterate(self, term: Iterate) -> Value:
         (times,), init, test = self.known[term.times], self.known[term.init], term.until
         count = size_of(times.body)
         fixed = count is not None and not times.free
         return Recurrence(
+            term,
             sizes.maximum(count, 0) if count is not None and fixed else ENDLESS,
             init,
             lambda state, _: self._apply(term.f, state),

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from rise.ir import sizes
 from rise.ir.build import FALSE, TRUE, any_of, at_axes, get, op, read, replace
-from rise.ir.indexed import Gen, Loop, Red, Store
+from rise.ir.indexed import Gen, Loop, Red, Store, over
 from rise.ir.normalise.leaves import Leaf, Value, select
 from rise.ir.normalise.stages import NotInOneThread, Stages
 from rise.ir.sizes import Axis, Size
@@ -94,15 +94,16 @@ def _points(shape: Sequence[Size]) -> Iterator[tuple[int, ...]]:
     return itertools.product(*(range(sizes.bounds(size)[1]) for size in shape))
 
 
-def first_form(stages: Stages, like: Value, attempt: Callable[[ThreadState], Value | None]) -> Value | None:
-    """What `attempt` gives for the first form of the state that one thread can hold."""
+def first_form(stages: Stages, loop: Term, like: Value, attempt: Callable[[ThreadState], Value | None]) -> Value | None:
+    """What `attempt` gives for the first form of the loop's state that one thread can hold."""
     for form in ThreadState.forms(stages, like):
         try:
-            if (result := attempt(form)) is not None:
+            if (loop, form.pointwise) not in stages.refused and (result := attempt(form)) is not None:
                 return result
         except NotInOneThread as refusal:
             if refusal.states.isdisjoint(form.arrays):
                 raise
+            stages.refused.add((loop, form.pointwise))
     return None
 
 
@@ -110,6 +111,7 @@ def first_form(stages: Stages, like: Value, attempt: Callable[[ThreadState], Val
 class Recurrence:
     """`state = step(state, index)` for each index below `length`, or below `times`, until `until(state)`."""
 
+    pattern: Term
     length: Size
     init: Value
     step: Callable[[Value, Axis], Value]
@@ -120,7 +122,7 @@ class Recurrence:
     history: bool = False
 
     def run(self, stages: Stages) -> Value:
-        return first_form(stages, self.init, self._in_thread) or self._as_launches(stages)
+        return first_form(stages, self.pattern, self.init, self._in_thread) or self._as_launches(stages)
 
     def _in_thread(self, form: ThreadState) -> Value | None:
         stages = form.stages
@@ -128,15 +130,15 @@ class Recurrence:
         init = form.scalars(self.init)
         with form.variables() as (states, state):
             step = form.scalars(self.step(state, counter))
-            until = self.until(state) if self.until else Leaf((), FALSE)
-        if not until.free.isdisjoint(form.arrays) and form.axes:
+            running = self._going_on(state)
+        if not running.free.isdisjoint(form.arrays) and form.axes:
             return None
         threads = sizes.product(axis.extent for axis in (*stages.enclosing(self.context), *form.axes))
-        if sizes.bounds(threads)[1] < LONG_STEP < _longest_reduction([*step, until], states):
+        if sizes.bounds(threads)[1] < LONG_STEP < _longest_reduction([*step, running], states):
             return None
-        firsts, nexts, stop = [leaf.body for leaf in init], [leaf.body for leaf in step], until.body
+        firsts, nexts, stop = [leaf.body for leaf in init], [leaf.body for leaf in step], op("invert", running.body)
         before = any_of(leaf.fault for leaf in [*init, *([self.times] if self.times else [])])
-        during = any_of(leaf.fault for leaf in [*step, until])
+        during = any_of(leaf.fault for leaf in [*step, running])
         if during is not FALSE:
             flag = stages.variable(BOOL, stored=False)
             states, firsts, nexts = (*states, flag), [*firsts, FALSE], [*nexts, any_of((flag, during))]
@@ -144,59 +146,57 @@ class Recurrence:
         times = self.times.body if self.times else None
         parts = Tuple(tuple(nexts)), Tuple(tuple(firsts)), times, None if stop is FALSE else stop
         results = form.results(Loop(counter, states, *parts, self.history), len(states))
-        if during is not FALSE:
-            flags = results.pop()
-            results = [leaf.over(flags.axes).faulting(flags.body) for leaf in results]
-        return form.value([leaf.faulting(before) for leaf in results])
+        return form.value(_with_faults(results, before, flagged=during is not FALSE))
 
     def _as_launches(self, stages: Stages) -> Value:
         """The maps around the loop move inside it, so its states are whole arrays."""
-        if states := stages.thread_states & self.context:
-            raise NotInOneThread(states)
-        batch = stages.enclosing(self.context)
-        result = self._launches(stages, batch, self.init)
-        if result is None:
-            *result, flag = self._launches(stages, batch, [*self.init, Leaf((), FALSE)]) or []
-            result = [leaf.over((*flag.axes, *leaf.axes[len(flag.axes) :])).faulting(flag.body) for leaf in result]
-        before = any_of(stages.anywhere(x.axes, x.fault) for x in [*self.init, *([self.times] if self.times else [])])
-        return [leaf.faulting(before) for leaf in result]
-
-    def _launches(self, stages: Stages, batch: tuple[Axis, ...], init: Value) -> Value | None:
-        """None if a step can fault and `init` has no last leaf to record that in."""
-        (counter,) = stages.axes([self.length])
-        count = len(self.init)
+        if held := stages.thread_states & self.context:
+            raise NotInOneThread(held)
+        batch, (counter,) = stages.enclosing(self.context), stages.axes([self.length])
+        ragged = bool(self.times and stages.enclosing(self.times.free))
+        remaining = op("less", Idx(counter), self.times.body) if self.times and ragged else TRUE
 
         def stored(leaves: Value) -> Tuple:
             return Tuple(tuple(stages.bind(Gen((*batch, *leaf.axes), leaf.body))[0] for leaf in leaves))
 
-        first = stored(init)
-        states = tuple(stages.variable(item.type) for item in first.items)
-        state = [stages.whole(variable).at(at_axes(batch)) for variable in states]
-        ragged = bool(self.times and stages.enclosing(self.times.free))
-
-        def going_on() -> Leaf:
-            stop = self.until(state[:count]) if self.until else Leaf((), FALSE)
-            remaining = op("less", Idx(counter), self.times.body) if self.times and ragged else TRUE
-            return stop._replace(body=op("bitwise_and", op("invert", stop.body), remaining))
+        # One more state records a fault, and joins the loop only if a step can have one.
+        init = [*self.init, Leaf((), FALSE)]
+        states = tuple(stages.variable(over((*batch, *leaf.axes), leaf.body.type)) for leaf in init)
+        *state, flag = (stages.whole(variable).at(at_axes(batch)) for variable in states)
 
         with stages.loop_scope((counter, *states)) as body:
-            running, step = going_on(), self.step(state[:count], counter)
+            running, step = self._going_on(state, remaining), self.step(state, counter)
             if batch:
-                step = [select(running.body, new, old.over(new.axes)) for new, old in zip(step, state, strict=False)]
-            fault = any_of([running.fault, *(stages.anywhere(leaf.axes, leaf.fault) for leaf in step)])
-            if fault is not FALSE:
-                if len(init) == count:
-                    return None
-                step.append(Leaf((), any_of((state[-1].body, fault))))
-            following = stored(step)
-        until = None
+                step = [select(running.body, new, old.over(new.axes)) for new, old in zip(step, state, strict=True)]
+            during = any_of([running.fault, *(stages.anywhere(leaf.axes, leaf.fault) for leaf in step)])
+            following = stored(step if during is FALSE else [*step, Leaf((), any_of((flag.body, during)))])
+        states, until = states[: len(following.items)], None
         if self.until or ragged:
             with stages.loop_scope((counter, *states)) as test:
-                (done,) = stages.bind(Gen((), op("invert", stages.anywhere(batch, going_on().body))))
+                sound = TRUE if during is FALSE else op("invert", flag.body)
+                running = self._going_on(state, op("bitwise_and", remaining, sound))
+                (done,) = stages.bind(Gen((), op("invert", stages.anywhere(batch, running.body))))
             until = Store(tuple(test.values()), done)
         times = stages.bind(Gen((), self.times.body))[0] if self.times and not ragged else None
-        loop = Loop(counter, states, Store(tuple(body.values()), following), first, times, until, self.history)
-        return [stages.whole(variable).at(at_axes(batch), self.history) for variable in stages.bind(loop)]
+        parts = Store(tuple(body.values()), following), stored(init[: len(states)]), times, until
+        variables = stages.bind(Loop(counter, states, *parts, self.history))
+        results = [stages.whole(variable).at(at_axes(batch), self.history) for variable in variables]
+        before = any_of(stages.anywhere(x.axes, x.fault) for x in [*self.init, *([self.times] if self.times else [])])
+        return _with_faults(results, before, flagged=during is not FALSE)
+
+    def _going_on(self, state: Value, allowed: Term = TRUE) -> Leaf:
+        """Whether to take another step. One is taken after a test that faults, to record that."""
+        stop = self.until(state) if self.until else Leaf((), FALSE)
+        wanted = any_of((op("invert", stop.body), stop.fault))
+        return Leaf((), op("bitwise_and", allowed, wanted), op("bitwise_and", allowed, stop.fault))
+
+
+def _with_faults(results: Value, before: Term, flagged: bool) -> Value:
+    """A loop's results, with the faults of its inputs. If `flagged`, the last one says whether a step faulted."""
+    if flagged:
+        *results, flag = results
+        results = [leaf.at(at_axes(flag.axes), 0, flag.axes).faulting(flag.body) for leaf in results]
+    return [leaf.faulting(before) for leaf in results]
 
 
 def _longest_reduction(leaves: Value, states: Sequence[Var]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rise.ir import sizes
-from rise.ir.build import any_of, at_axes, cast, get, identity_of, instantiate, items, op, operator_of, where
+from rise.ir.build import FALSE, any_of, at_axes, cast, get, identity_of, instantiate, items, op, operator_of, where
 from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.normalise.leaves import Leaf, Value, elements
 from rise.ir.normalise.loops import Recurrence, ThreadState, first_form
@@ -14,7 +14,7 @@ from rise.ir.normalise.stages import Stages
 from rise.ir.operations import COMMUTATIVE
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Idx, Lambda, Name, Op, Term, Tuple, Var
-from rise.ir.types import F32, HALVES, TupleType, scalar_of
+from rise.ir.types import BOOL, F32, HALVES, TupleType, scalar_of
 
 SCAN_CHUNK = 128
 
@@ -26,13 +26,14 @@ class Monoid:
     operator: Lambda
     operand: Term
     identity: Term
-    finish: Callable[[Term], list[Term]]
+    finish: Callable[[Term], Sequence[Term]] = items
 
 
 @dataclass
 class Reduction:
     """A regroupable fold of `step(state, element)` over the outer axes `shape` of `xs`."""
 
+    pattern: Term
     shape: tuple[Size, ...]
     xs: Value
     init: Value
@@ -45,7 +46,7 @@ class Reduction:
     def run(self, stages: Stages) -> Value:
         if 0 in self.shape and not self.history:
             return self.init
-        return first_form(stages, self.init, self._regrouped) or self._in_order(stages)
+        return first_form(stages, self.pattern, self.init, self._regrouped) or self._in_order(stages)
 
     def _in_order(self, stages: Stages) -> Value:
         def step(state: Value, counter: Axis) -> Value:
@@ -53,7 +54,8 @@ class Reduction:
             point = [counter // stride % size for stride, size in zip(strides, self.shape, strict=True)]
             return self.step(state, elements(self.xs, point))
 
-        return Recurrence(sizes.product(self.shape), self.init, step, self.context, history=self.history).run(stages)
+        length = sizes.product(self.shape)
+        return Recurrence(self.pattern, length, self.init, step, self.context, history=self.history).run(stages)
 
     def _regrouped(self, form: ThreadState) -> Value | None:
         stages = form.stages
@@ -74,7 +76,11 @@ class Reduction:
             assert monoid is not None
             total = _prefixes(stages, monoid, axes[0], form.axes) if self.history else _total(form, monoid, axes)
             results += [Leaf(axes if self.history else (), result) for result in monoid.finish(total)]
-        fault = any_of([stages.anywhere(axes, fault), *(leaf.fault for leaf in init)])
+        if self.history and fault is not FALSE:
+            fault = _prefixes(stages, Monoid(operator_of("bitwise_or", BOOL), fault, FALSE), axes[0], form.axes)
+        else:
+            fault = stages.anywhere(axes, fault)
+        fault = any_of([fault, *(leaf.fault for leaf in init)])
         return [stages.keep(leaf) for leaf in form.value([leaf.faulting(fault) for leaf in results])]
 
     def _general(self, form: ThreadState, element: Value, init: Value) -> Monoid:
@@ -86,7 +92,6 @@ class Reduction:
             Lambda((a, b), instantiate(combined, (*lefts, *rights), fields)),
             Tuple(tuple(leaf.body for leaf in form.scalars(element))),
             Tuple(tuple(leaf.body for leaf in init)),
-            lambda total: [get(total, position) for position in range(len(lefts))],
         )
 
 
@@ -125,12 +130,17 @@ def _widened(stages: Stages, term: Term) -> Term:
     """A half-precision summand in f32. If it is a product, that is not rounded."""
     formula = term
     while isinstance(formula, Read) and isinstance(stage := stages.definitions.get(formula.array), Gen):
-        if stage.body.type is not formula.type:
+        # Only views and gathers pass a product on. A pad rounds it, even where its border is sliced away.
+        if not (isinstance(stage.body, Read) or _is_product(stage.body)):
             break
         formula = instantiate(stage.body, stage.axes, formula.indices)
-    if isinstance(formula, Op) and formula.name == "multiply":
-        return op("multiply", *(cast(factor, F32) for factor in formula.args))
+    if _is_product(formula):
+        return op("multiply", *(cast(factor, F32) for factor in formula.children))
     return cast(term, F32)
+
+
+def _is_product(term: Term) -> bool:
+    return isinstance(term, Op) and term.name == "multiply"
 
 
 def _shared(stages: Stages, term: Term, axes: Sequence[Axis]) -> Term:
@@ -147,15 +157,15 @@ def _total(form: ThreadState, monoid: Monoid, axes: tuple[Axis, ...]) -> Term:
 def _prefixes(stages: Stages, monoid: Monoid, axis: Axis, outer: Sequence[Axis], levels: int = 3) -> Term:
     """The inclusive prefix at `axis`. A long scan is cut into chunks, each started from a scan of their totals."""
     operator, operand, start = monoid.operator, monoid.operand, monoid.identity
-    counter, point = axis, [Idx(axis)]
+    counter, point = axis, at_axes([axis])
     chunk: tuple[Axis, ...] = ()
     if levels and not sizes.at_most(axis.extent, 2 * SCAN_CHUNK):
         index, counter = stages.axes([sizes.ceil_divide(axis.extent, SCAN_CHUNK), SCAN_CHUNK])
         operand = instantiate(operand, [axis], [Idx(index * SCAN_CHUNK + counter)])
         totals = _shared(stages, Red(operator, (counter,), operand, start), (*outer, index))
-        earlier = _prefixes(stages, Monoid(operator, totals, start, monoid.finish), index, outer, levels - 1)
+        earlier = _prefixes(stages, Monoid(operator, totals, start), index, outer, levels - 1)
         start = where(op("greater", Idx(index), Idx(0)), instantiate(earlier, [index], [Idx(index - 1)]), start)
-        chunk, point = (index,), list(at_axes((axis // SCAN_CHUNK, axis % SCAN_CHUNK)))
+        chunk, point = (index,), at_axes((axis // SCAN_CHUNK, axis % SCAN_CHUNK))
     states = tuple(stages.variable(item.type, stored=False) for item in items(start))
     state = Tuple(states) if isinstance(start.type, TupleType) else states[0]
     step = instantiate(operator.body, operator.params, (state, operand))

@@ -47,6 +47,8 @@ class Stages:
         self.definitions: dict[Term, Term] = {}
         # The states of the open loops that one thread runs. What depends on them cannot become a stage.
         self.thread_states: set[Name] = set()
+        # Loops, each with a form of state that failed. Retrying it for each loop around would take exponential time.
+        self.refused: set[tuple[Term, bool]] = set()
 
     def axes(self, shape: Iterable[Size]) -> tuple[Axis, ...]:
         made = tuple(Axis(f"n{next(self.counter)}", size) for size in shape)
