@@ -13,7 +13,7 @@ from rise.ir.indexed import Loop, Read, Red
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis
 from rise.ir.terms import Cast, Op, Term
-from rise.ir.traverse import postorder
+from rise.ir.traverse import needs, postorder
 from rise.ir.types import F64, scalar_of
 
 SECTOR, LINE = 32, 128
@@ -32,11 +32,24 @@ class Formula:
 
 
 @lru_cache(maxsize=1024)
-def formula_of(*roots: Term) -> Formula:
+def _loops_before(loop: Term) -> tuple[Term, ...]:
+    """The other loops that run once before `loop`, and not at each of its steps."""
+    before = postorder(*needs(loop), children=lambda term: () if isinstance(term, Red | Loop) else term.children)
+    return tuple(term for term in before if isinstance(term, Red | Loop))
+
+
+@lru_cache(maxsize=1024)
+def formula_of(*roots: Term, done: tuple[Term, ...] = ()) -> Formula:
     narrow = wide = 0
     reads, loops = [], []
-    for term in postorder(*roots, children=lambda term: () if isinstance(term, Red | Loop) else term.children):
+
+    def children(term: Term) -> tuple[Term, ...]:
+        return () if term in done else _loops_before(term) if isinstance(term, Red | Loop) else term.children
+
+    for term in postorder(*roots, children=children):
         match term:
+            case _ if term in done:
+                pass
             case Op(name, args):
                 narrow += OPERATIONS[name].work
                 wide += OPERATIONS[name].work * (args[-1].type is F64)
@@ -45,9 +58,10 @@ def formula_of(*roots: Term) -> Formula:
             case Read(array) if space_of(array) != "registers":
                 reads.append(term)
             case Red(operator, axes, body):
-                loops.append((axes, formula_of(body, operator.body)))
+                loops.append((axes, formula_of(body, operator.body, done=_loops_before(term))))
             case Loop(axis, _, step, _, times):
-                loops.append(((axis if times is None else Axis(axis.name, UNKNOWN_STEPS),), formula_of(step)))
+                counter = axis if times is None else Axis(axis.name, UNKNOWN_STEPS)
+                loops.append(((counter,), formula_of(step, done=_loops_before(term))))
     return Formula(narrow, wide, tuple(reads), tuple(loops))
 
 
