@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from rise.ir import sizes
@@ -14,7 +14,7 @@ from rise.ir.indexed import Bind, Checked, Combine, Gen, Loop, Pack, Read, Red, 
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis
 from rise.ir.terms import Lambda, Name, Op, Term, Var, free_in
-from rise.ir.traverse import postorder
+from rise.ir.traverse import needs, postorder
 from rise.ir.types import ArrayType, shape_of
 
 # Operations that cost about as much as storing an element and reading it back.
@@ -127,13 +127,15 @@ class _Grouping:
                 self.pinned |= bind.free
         return bind
 
-    def _note_reads(self, root: Term, kernel: _Kernel, inner: tuple[Axis, ...]) -> None:
-        for term in postorder(root, children=lambda term: () if isinstance(term, Red | Loop) else term.children):
+    def _note_reads(self, root: Term, kernel: _Kernel, inner: tuple[Axis, ...], hoisted: Container[Term] = ()) -> None:
+        """What does not depend on a loop is computed before it, and so is noted once however many loops share it."""
+        for term in postorder(root, children=lambda term: () if term in hoisted else needs(term)):
+            if term in hoisted:
+                continue
             if isinstance(term, Read):
                 self.accesses[term.array][_Access(term, kernel, inner)] = None
-            elif isinstance(term, Red | Loop):
-                for child in term.children:
-                    self._note_reads(child, kernel, (*inner, *_loop_axes(term)))
+            for part in term.gather(term.scope):
+                self._note_reads(part, kernel, (*inner, *_loop_axes(term)), set(needs(term)))
 
     def _expanded(self, bind: Bind) -> Bind:
         if not isinstance(bind.value, Gen | Combine):
@@ -149,8 +151,8 @@ def _elements(array: Term) -> int:
     return math.prod(map(sizes.typical, shape_of(array.type)))
 
 
-def _loop_axes(term: Red | Loop) -> tuple[Axis, ...]:
-    return term.axes if isinstance(term, Red) else (term.axis,)
+def _loop_axes(term: Term) -> tuple[Axis, ...]:
+    return tuple(name for name in term.bound if isinstance(name, Axis))
 
 
 def _longest_loop(body: Term) -> int:

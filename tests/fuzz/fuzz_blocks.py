@@ -115,6 +115,18 @@ class Block:
         """A new argument of the program."""
         return self.draft.input(self.draft.numbers(shape, TYPES[self.choice(*(types or self.draft.types))])[()])
 
+    def records(self):
+        """A new argument that is an array of records, packed or aligned."""
+        shape, fields = self.shape(self.choice(1, 1, 2)), {}
+        for name in ("mass", "int", "größe")[: self.choice(1, 2, 3)]:
+            scalar = TYPES[self.choice("i8", "u16", "i32", "f16", "f32", "f64")]
+            fields[name] = self.draft.numbers(shape + self.choice((), (), (3,)), scalar)
+        formats = [(name, field.dtype, field.shape[len(shape) :]) for name, field in fields.items()]
+        values = np.zeros(shape, np.dtype(formats, align=self.chance(0.5)))
+        for name, field in fields.items():
+            values[name] = field
+        return self.draft.input(values)
+
     def find(self, fits):
         """A value in scope, most often the latest that fits, or None."""
         for value in reversed(self.values):
@@ -126,6 +138,8 @@ class Block:
         """A value with at least `rank` axes, whose elements are of one of these kinds."""
         found = self.find(lambda value: value.ndim >= rank and value.kind in kinds)
         types = [name for name in self.draft.types if name.lstrip("b")[0].replace("o", "b") in kinds] or ["i32"]
+        if not found and "r" in kinds and self.chance(0.2):
+            return self.records()
         return found or self.fresh(self.shape(max(rank, self.choice(1, 1, 2, 2, 3))), types)
 
     def shaped(self, shape, kinds="biuf"):

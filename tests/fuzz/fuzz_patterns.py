@@ -70,7 +70,7 @@ def _next_state(body, old, latest):
 
 def _loop(block, elements, steps):
     """The step of a loop, and its first state."""
-    first = [block.pick()]
+    first = [block.shaped(block.choice((2,), (3,), (5,), (2, 3))) if block.chance(0.2) else block.pick()]
     first += [block.choice(block.pick, lambda: block.shaped(first[0].shape))() for _ in range(block.choice(0, 0, 1, 2))]
     first = [block.name(f"{value.type}(1)") if block.chance(0.25) else value for value in first]
     form = _packed(block, first)

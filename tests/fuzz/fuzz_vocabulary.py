@@ -129,20 +129,8 @@ def zipped(block):
     return f"rise.zip({x}, {block.along(x)})"
 
 
-def records(block):
-    shape, fields = block.shape(block.choice(1, 1, 2)), {}
-    for name in ("mass", "int", "größe")[: block.choice(1, 2, 3)]:
-        scalar = TYPES[block.choice("i8", "u16", "i32", "f16", "f32", "f64")]
-        fields[name] = block.draft.numbers(shape + block.choice((), (), (3,)), scalar)
-    dtype = np.dtype([(name, x.dtype, x.shape[len(shape) :]) for name, x in fields.items()], align=block.chance(0.5))
-    values = np.zeros(shape, dtype)
-    for name, field in fields.items():
-        values[name] = field
-    return block.draft.input(values).text
-
-
 def field(block):
-    x = block.find(lambda value: value.kind == "r")
+    x = block.find(lambda value: value.kind == "r") or block.records()
     name = block.choice(*x.dtype.names)
     return f"rise.unzip({x})[{name[1:]}]" if name[1:].isdigit() else f"{x}[{name!r}]"
 
@@ -267,6 +255,6 @@ def inexact(block):
 WEIGHTS = {
     **{unary: 5, binary: 12, with_number: 4, cast: 3, where: 3, rounded_half: 0.5, created: 1.5},
     **{subscript: 5, rearranged: 6, split: 1.5, slide: 2.5, pad: 3, stencil: 2, joined: 2.5},
-    **{zipped: 1.5, records: 1, field: 3, reduction: 8, running_total: 2.5, product: 3, product_of_halves: 0.8},
+    **{zipped: 1.5, field: 3, reduction: 8, running_total: 2.5, product: 3, product_of_halves: 0.8},
     **{gather: 4, guarded_gather: 2.5, unguarded_gather: 2, scatter: 3, update: 4},
 }

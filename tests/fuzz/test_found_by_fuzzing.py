@@ -84,6 +84,24 @@ def test_a_chain_of_remainders_takes_no_exponential_time(step):
     assert_groups_to(chain(LONG), chain, LONG)
 
 
+@pytest.mark.parametrize("step", [lambda s: s[s % 3], lambda s: rise.tril(rise.ones((3, 3), int)) @ s + s])
+def test_a_long_step_on_a_small_array_takes_no_exponential_time(step):
+    def chain(state):
+        for _ in range(24):
+            state = step(state)
+        return state
+
+    x = np.array([1, 2, 0])
+    expected = rise.program(lambda x: chain(chain(x))).evaluate(x)
+    assert_gives(expected, lambda x: rise.iterate(chain, x, 2), x)
+
+
+def test_a_state_with_an_empty_part_of_symbolic_width():
+    program = rise.program(lambda e, x: rise.iterate(lambda s: (s[0], s[1][::-1]), (e, x), 3))
+    kernel, empty = program.compile(rise.Array((0, rise.Size("n")), rise.f64), SHORT), np.zeros((0, 4))
+    assert_matches(kernel(empty, SHORT), (empty, SHORT[::-1]))
+
+
 @pytest.mark.parametrize(("step", "x"), [(np.cumsum, SHORT), (lambda x: x[x], LONG[::-1].copy())])
 def test_nested_loops_take_no_exponential_time(step, x):
     def nested(x, depth=24):

@@ -125,8 +125,8 @@ class _Frame:
                 return known[value][start : start + len(leaf_types(term.type))]
             case Require(value):
                 return known[value]
-            case Map(f, arrays, depth):
-                axes = stages.axes(shape_of(term.type)[:depth])
+            case Map(f, arrays):
+                axes = self._axes_to_map(term)
                 results = self._apply(f, *(elements(known[array], axes) for array in arrays))
                 return [stages.keep(leaf.under(axes)) for leaf in results]
             case Generate(f, shape):
@@ -153,6 +153,16 @@ class _Frame:
             case Var(name):
                 raise RiseTypeError(f"the variable {name} is not bound")
         raise RiseTypeError(f"{term.keyword} is not a pattern that a program can be written in")
+
+    def _axes_to_map(self, term: Map) -> tuple[Axis, ...]:
+        """New axes, but for a function of scalars alone on a thread's state: renaming would copy its whole formula."""
+        operands = [leaf for array in term.arrays for leaf in self.known[array]]
+        held = [leaf for leaf in operands if not self.stages.thread_states.isdisjoint(leaf.free)]
+        if held and all(len(leaf.axes) == term.depth for leaf in operands):
+            captured = [leaf for value in self._captured(term.f).values() for leaf in value]
+            if not any(leaf.axes for leaf in captured):
+                return held[0].axes
+        return self.stages.axes(shape_of(term.type)[: term.depth])
 
     def _combine(self, term: Reduce | Fold | Accumulate) -> Value:
         depth = term.depth if isinstance(term, Reduce) else 1

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
+from rise.ir import sizes
 from rise.ir.build import FALSE, any_of, at_axes, op, substitute
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Name, Term
+from rise.ir.terms import Idx, Name, Term
+from rise.ir.types import dense_strides
 
 
 class Leaf(NamedTuple):
@@ -54,3 +57,17 @@ def select(condition: Term, chosen: Leaf, other: Leaf) -> Leaf:
     """`where`, on two leaves with the same axes."""
     body, fault = op("where", condition, chosen.body, other.body), op("where", condition, chosen.fault, other.fault)
     return Leaf(chosen.axes, body, fault)
+
+
+def points(shape: Sequence[Size]) -> Iterator[tuple[int, ...]]:
+    """Every index of a shape with a known number of elements, in C order."""
+    return itertools.product(*(range(size if isinstance(size, int) else 0) for size in shape))
+
+
+def from_elements(axes: Sequence[Axis], parts: Sequence[Leaf]) -> Leaf:
+    """The array over `axes` that holds `parts`, one for each of its `points`. The parts' own axes come first."""
+    strides = dense_strides([axis.extent for axis in axes])
+    position, leaf = Idx(sizes.total(axis * stride for axis, stride in zip(axes, strides, strict=True))), parts[-1]
+    for place, part in enumerate(parts[:-1]):
+        leaf = select(op("equal", position, Idx(place)), part, leaf)
+    return leaf._replace(axes=(*leaf.axes, *axes))

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 from rise.ir import sizes
-from rise.ir.build import FALSE, TRUE, any_of, at_axes, get, op, read, replace
+from rise.ir.build import FALSE, TRUE, any_of, at_axes, get, op, read, replace, zero
 from rise.ir.indexed import Gen, Loop, Red, Store, over
-from rise.ir.normalise.leaves import Leaf, Value, select
-from rise.ir.normalise.stages import NotInOneThread, Stages
+from rise.ir.normalise.leaves import Leaf, Value, from_elements, points, select
+from rise.ir.normalise.stages import MOST_REGISTER_STATES, NotInOneThread, Stages
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Idx, Name, Term, Tuple, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import BOOL, array_of
 
-MOST_REGISTER_STATES = 64
 # A step that reduces more elements than this is worth launches of its own, unless as many threads run the loop.
 LONG_STEP = 2048
 
@@ -49,16 +47,18 @@ class ThreadState:
         if self.axes:
             arrays = [self.stages.variable(array_of(self.like[0].shape, scalar.type)) for scalar in scalars]
             self.arrays.update(zip(arrays, scalars, strict=True))
-            state = [self.stages.whole(array) for array in arrays]
+            state = [Leaf(self.axes, read(array, at_axes(self.axes))) for array in arrays]
         else:
             self.arrays.update(zip(scalars, scalars, strict=True))
             state = self.value([Leaf((), scalar) for scalar in scalars])
+        if not self.pointwise:
+            self.stages.array_elements.update(scalars)
         with self.stages.in_thread(self.arrays):
             yield scalars, state
 
     def scalars(self, value: Value) -> Value:
         if not self.pointwise:
-            return [leaf.at(at_axes(point)) for leaf in value for point in _points(leaf.shape)]
+            return [leaf.at(at_axes(point)) for leaf in value for point in points(leaf.shape)]
         return [Leaf((), *map(self.in_scalars, leaf.over(self.axes)[1:])) for leaf in value]  # type: ignore[arg-type]
 
     def in_scalars(self, term: Term) -> Term:
@@ -75,12 +75,8 @@ class ThreadState:
         leaves, supply = [], iter(scalars)
         for like in self.like:
             axes, outer = self.stages.axes(like.shape), scalars[0].axes
-            position = Idx(sizes.total(axis * sizes.product(like.shape[n + 1 :]) for n, axis in enumerate(axes)))
-            parts = [next(supply).over(outer) for _ in _points(like.shape)]
-            leaf = parts[-1] if parts else Leaf(outer, like.at(at_axes(axes)).body)
-            for place, part in enumerate(parts[:-1]):
-                leaf = select(op("equal", position, Idx(place)), part, leaf)
-            leaves.append(leaf._replace(axes=(*outer, *axes)))
+            parts = [next(supply).over(outer) for _ in points(like.shape)]
+            leaves.append(from_elements(axes, parts or [Leaf(outer, zero(like.body))]))
         return leaves
 
     def results(self, loop: Term, count: int) -> Value:
@@ -88,10 +84,6 @@ class ThreadState:
         if isinstance(loop, Loop) and loop.history or self.stages.thread_states.isdisjoint(loop.free):
             return self.stages.lift(loop, self.axes)
         return [Leaf((), get(loop, position)) for position in range(count)]
-
-
-def _points(shape: Sequence[Size]) -> Iterator[tuple[int, ...]]:
-    return itertools.product(*(range(sizes.bounds(size)[1]) for size in shape))
 
 
 def first_form(stages: Stages, loop: Term, like: Value, attempt: Callable[[ThreadState], Value | None]) -> Value | None:

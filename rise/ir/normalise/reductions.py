@@ -10,7 +10,7 @@ from rise.ir.build import FALSE, any_of, at_axes, cast, get, identity_of, instan
 from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.normalise.leaves import Leaf, Value, elements
 from rise.ir.normalise.loops import Recurrence, ThreadState, first_form
-from rise.ir.normalise.stages import Stages
+from rise.ir.normalise.stages import Stages, is_product
 from rise.ir.operations import COMMUTATIVE
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Idx, Lambda, Name, Op, Term, Tuple, Var
@@ -131,16 +131,12 @@ def _widened(stages: Stages, term: Term) -> Term:
     formula = term
     while isinstance(formula, Read) and isinstance(stage := stages.definitions.get(formula.array), Gen):
         # Only views and gathers pass a product on. A pad rounds it, even where its border is sliced away.
-        if not (isinstance(stage.body, Read) or _is_product(stage.body)):
+        if not (isinstance(stage.body, Read) or is_product(stage.body)):
             break
         formula = instantiate(stage.body, stage.axes, formula.indices)
-    if _is_product(formula):
+    if is_product(formula):
         return op("multiply", *(cast(factor, F32) for factor in formula.children))
     return cast(term, F32)
-
-
-def _is_product(term: Term) -> bool:
-    return isinstance(term, Op) and term.name == "multiply"
 
 
 def _shared(stages: Stages, term: Term, axes: Sequence[Axis]) -> Term:

@@ -9,12 +9,16 @@ from contextlib import contextmanager
 from rise.ir import sizes
 from rise.ir.build import FALSE, LONGEST_INDEX, at_axes, operator_of, read
 from rise.ir.canonical import canonical
-from rise.ir.indexed import Bind, Gen, Read, Red
-from rise.ir.normalise.leaves import Leaf, Value
+from rise.ir.indexed import Bind, Gen, Loop, Read, Red
+from rise.ir.normalise.leaves import Leaf, Value, from_elements, points
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Cast, Const, Idx, Name, Term, Var
+from rise.ir.terms import Cast, Const, Idx, Name, Op, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import BOOL, Type, dense, leaf_types, shape_of
+
+MOST_REGISTER_STATES = 64
+# Terms for each element, beyond which a small array is better held element by element than as one formula.
+LONGEST_FORMULA = 16
 
 
 class NotInOneThread(Exception):
@@ -36,6 +40,10 @@ def is_view(body: Term, casts: int = 2) -> bool:
     return isinstance(body, Const | Var)
 
 
+def is_product(term: Term) -> bool:
+    return isinstance(term, Op) and term.name == "multiply"
+
+
 class Stages:
     def __init__(self, taken: Iterable[str]) -> None:
         self.taken = set(taken)
@@ -47,6 +55,9 @@ class Stages:
         self.definitions: dict[Term, Term] = {}
         # The states of the open loops that one thread runs. What depends on them cannot become a stage.
         self.thread_states: set[Name] = set()
+        # Those that are the elements of small arrays.
+        self.array_elements: set[Name] = set()
+        self.inspected: set[Term] = set()
         # Loops, each with a form of state that failed. Retrying it for each loop around would take exponential time.
         self.refused: set[tuple[Term, bool]] = set()
 
@@ -92,15 +103,36 @@ class Stages:
             return body
         if self.thread_states.isdisjoint(body.free):
             return self.lift(body, axes)[0].body
-        for term in postorder(body, children=lambda t: () if self.thread_states.isdisjoint(t.free) else t.children):
+
+        def unseen(term: Term) -> Sequence[Term]:
+            return () if term in self.inspected or self.thread_states.isdisjoint(term.free) else term.children
+
+        for term in postorder(body, children=unseen):
             # An array state that is read at a neighbour is a stencil; stop before its formula grows.
             plain = not isinstance(term, Read) or all(isinstance(i, Idx) and i.value in self.age for i in term.indices)
             if not plain and isinstance(term, Read) and term.array in self.thread_states:
                 raise NotInOneThread([term.array])  # type: ignore[list-item]
+            self.inspected.add(term)
         return body
 
     def keep(self, leaf: Leaf) -> Leaf:
+        """The same array, in a form that is cheap to read many times."""
+        if self._belongs_in_registers(leaf):
+            leaf = from_elements(leaf.axes, [leaf.at(at_axes(point)) for point in points(leaf.shape)])
         return Leaf(leaf.axes, self.share(leaf.body, leaf.axes), self.share(leaf.fault, leaf.axes))
+
+    def _belongs_in_registers(self, leaf: Leaf) -> bool:
+        """Whether this is a small array that cannot be a stage, with a formula too costly to repeat at each read."""
+        count = sizes.product(leaf.shape)
+        small = isinstance(count, int) and 1 < count <= MOST_REGISTER_STATES
+        # A product stays in sight, since a sum may leave it unrounded.
+        if not small or self.array_elements.isdisjoint(leaf.free) or is_product(leaf.body):
+            return False
+        terms = postorder(leaf.body, leaf.fault, children=lambda t: () if t.free.isdisjoint(leaf.axes) else t.children)
+        varying = [term for term in terms if not term.free.isdisjoint(leaf.axes)]
+        return any(isinstance(term, Red | Loop) for term in varying) or sizes.at_most(
+            LONGEST_FORMULA * count, len(varying)
+        )
 
     def anywhere(self, axes: Sequence[Axis], condition: Term) -> Term:
         """Whether `condition` holds at some point of `axes`."""
