@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
@@ -15,7 +16,7 @@ from rise.backend.sinks import AtomicSink, GlobalSink, Sink
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import Bind, Checked, Combine, Loop, Pack, Store
+from rise.ir.indexed import Checked, Combine, Loop, Pack, Store
 from rise.ir.lowered import MapBlocks
 from rise.ir.sizes import Symbol
 from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const
@@ -33,7 +34,8 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
     outputs = result.leaves if isinstance(result, Pack) else (result,)
     emitter = _Emitter(target, [param.type for param in program.params])
     given = [emitter.declare(variable) for variable in (*inputs, *outputs)]
-    steps = tuple(emitter.stages(bind for bind in store.binds if not isinstance(bind.value, Var)))
+    emitter.outputs.update(outputs)
+    steps = tuple(emitter.stages(store))
     module = emitter.module
     tables = "".join(_table(table, name) for table, name in module.tables.items())
     wrappers = "".join(device for device, _ in module.wrappers.values())
@@ -50,7 +52,7 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
         scratch=tuple(emitter.buffers[len(given) :]),
         steps=steps,
         conditions=tuple(conditions),
-        fault=fault and module.buffers[fault],
+        fault=None if fault is None else module.buffers[fault],
         emulated="".join(host for _, host in module.wrappers.values()),
     )
 
@@ -74,6 +76,8 @@ class _Emitter:
         self.target, self.module = target, Module()
         self.kernels: list[str] = []
         self.buffers: list[Buffer] = []
+        self.outputs: set[Term] = set()
+        self.spare: dict[object, list[str]] = defaultdict(list)
         lengths = (size for type_ in argument_types for leaf in leaf_types(type_) for size in shape_of(leaf))
         for symbol in dict.fromkeys(symbol for size in lengths for symbol in sorted(sizes.variables(size), key=str)):
             assert isinstance(symbol, Symbol)
@@ -87,27 +91,42 @@ class _Emitter:
         self.buffers.append(buffer or Buffer(name, scalar, (), (), by_value=True))
         return self.buffers[-1]
 
-    def stages(self, binds: Iterable[Bind]) -> Iterator[Step]:
-        for bind in binds:
+    def stages(self, store: Store) -> Iterator[Step]:
+        """A scratch buffer that nothing reads any more serves the next array of its type and layout."""
+        last_use = {
+            name: position for position, bind in enumerate(store.binds) for name in (*bind.variables, *bind.free)
+        }
+        endings: dict[int, list[Var]] = defaultdict(list)
+        for position, bind in enumerate(store.binds):
             if isinstance(bind.value, Loop):
                 yield from self._repeat(bind.variables, bind.value)
-                continue
-            for variable in bind.variables:
-                if variable not in self.module.buffers:
-                    self.declare(variable)
-            frame = Frame(self.target, sink=bind.variables)
-            check(bind.value, frame)
-            yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables))
+            elif not isinstance(bind.value, Var):
+                for variable in bind.variables:
+                    if variable not in self.outputs:
+                        self._acquire(variable)
+                    if variable not in store.body.free:
+                        endings[last_use[variable]].append(variable)
+                frame = Frame(self.target, sink=bind.variables)
+                check(bind.value, frame)
+                yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables))
+            self._release(endings.pop(position, ()))
+
+    def _acquire(self, variable: Var) -> None:
+        spare = self.spare[variable.type, variable.memory]
+        self.module.buffers[variable] = spare.pop() if spare else self.declare(variable).name
+
+    def _release(self, variables: Iterable[Var]) -> None:
+        for variable in variables:
+            self.spare[variable.type, variable.memory].append(self.module.buffers.pop(variable))
 
     def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink]) -> Iterator[Step]:
         match term:
             case Store(binds, body):
-                # These variables end with the store, so another may use their names.
-                for bind in binds:
-                    for variable in bind.variables:
-                        self.declare(variable)
-                yield from self.stages(binds)
+                outer = {name: self.module.buffers[name] for name in term.bound if name in self.module.buffers}
+                yield from self.stages(term)
                 yield from self._write(body, frame, sink)
+                self._release(variable for bind in binds for variable in bind.variables if variable in body.free)
+                self.module.buffers.update(outer)
             case Combine(operator, base, updates):
                 yield from self._write(base, frame, sink)
                 atomic = partial(AtomicSink, variable=frame.sink[0], operator=operator)
@@ -125,23 +144,23 @@ class _Emitter:
         states = [self.declare(state).name for state in loop.states]
         yield from (Transfer(names[first], state) for first, state in zip(loop.init.items, states, strict=True))
         self.module.symbols[loop.axis] = self.module.names.fresh("round")
-        test_steps = tuple(self.stages(test.binds)) if isinstance(test, Store) else ()
+        test_steps = tuple(self.stages(test)) if isinstance(test, Store) else ()
         until = names[test.body] if isinstance(test, Store) else None
-        body, following = list(self.stages(step.binds)), []
-        made = set(step.bound)
+        body, following = list(self.stages(step)), []
+        made: set[object] = set(step.bound)
         for item, state in zip(step.body.items, loop.states, strict=True):
             following.append(names[item])
             if item not in made:
                 # A buffer that is not this state's alone cannot be traded away.
                 following[-1] = self.declare(state.replace(name=f"{state.name} next")).name
                 body.append(Transfer(names[item], following[-1]))
-            made.discard(item)  # type: ignore[arg-type]
-        for result, state, next_state in zip(results, states, following, strict=True):
+            made.discard(item)
+        for result, current, next_state in zip(results, states, following, strict=True):
             if loop.history:
                 count = sizes.product(shape_of(result.type)[1:])
                 body.append(Transfer(next_state, self.declare(result).name, loop.axis * count))
             else:
-                names[result] = state
+                names[result] = current
         times = loop.axis.extent if loop.times is None else names[loop.times]
         yield Repeat(loop.axis, times, test_steps, until, tuple(body), tuple(zip(states, following, strict=True)))
         del self.module.symbols[loop.axis]

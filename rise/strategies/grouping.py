@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
@@ -53,6 +54,8 @@ class _Origin:
 
     work: dict[Term, int] = field(default_factory=dict)
     elements: int = 1
+    reduced: int = 0
+    """The elements of the largest of those arrays that a long loop computes."""
 
 
 class _Grouping:
@@ -79,7 +82,12 @@ class _Grouping:
         return Store(tuple(self._expanded(bind) for bind in reversed(kept)), self.store.body)
 
     def _trace_origin(self, bind: Bind) -> None:
-        if not isinstance(bind.value, Gen) or _longest_loop(bind.value.body):
+        if not isinstance(bind.value, Gen):
+            return
+        if steps := _longest_loop(bind.value.body):
+            for variable in bind.variables:
+                count = _elements(variable)
+                self.origins[variable] = _Origin({variable: 2}, count, count * (steps > SHORT_LOOP))
             return
         origin = _Origin()
         for term in postorder(bind.value.body):
@@ -89,8 +97,8 @@ class _Grouping:
                 earlier = self.origins.get(term.array) or _Origin({term: 2}, _elements(term.array))
                 origin.elements = max(origin.elements, earlier.elements)
                 # Past a point the exact figure no longer matters, and adding it up would take quadratic time.
-                if len(origin.work) < EXPANSION * WORK_OF_A_STORE // 4:
-                    origin.work.update(earlier.work)
+                origin.work.update(itertools.islice(earlier.work.items(), EXPANSION * WORK_OF_A_STORE // 2))
+                origin.reduced = max(origin.reduced, earlier.reduced)
         self.origins[bind.variables[0]] = origin
 
     def _fuses(self, stage: Gen, variable: Var, accesses: list[_Access]) -> bool:
@@ -103,6 +111,10 @@ class _Grouping:
             room = all(steps <= SHORT_LOOP or not (access.kernel.loops or access.inner) for access in accesses)
             return len(copies) <= 1 and room and all(_reads_each_once(access) for access in accesses)
         origin = self.origins[variable]
+        reused = any(access.inner and not _reads_each_once(access) for access in accesses)
+        if reused and origin.reduced >= _elements(variable):
+            # Something this large must be stored between the two loops. As the first one's epilogue it comes free.
+            return False
         budget = WORK_OF_A_STORE * (EXPANSION if _elements(variable) > EXPANSION * origin.elements else 1)
         return len(copies) <= 1 or len(copies) * sum(origin.work.values()) <= budget
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,20 +10,23 @@ from typing import Any
 from rise.backend.check import Frame, check
 from rise.hardware.targets import Target
 from rise.ir import sizes
+from rise.ir.build import substitute
 from rise.ir.errors import ScheduleError, StrategyError
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Store
 from rise.ir.normalise import normalise
-from rise.ir.terms import Lambda, Term, Var
+from rise.ir.terms import Lambda, Name, Term, Var
+from rise.ir.traverse import postorder
 from rise.ir.types import Memory
 from rise.rules.analysis import outer_reductions
 from rise.rules.registry import rules_for
 from rise.rules.rule import Rule
 from rise.strategies.cost import milliseconds, usage_in_full
-from rise.strategies.derivation import Derivation, Stage, replay
+from rise.strategies.derivation import Derivation, Stage, Step, replay
 from rise.strategies.egraph import EGraph
-from rise.strategies.extraction import Choice, Extractor
+from rise.strategies.extraction import Extractor
 from rise.strategies.footprints import UNKNOWN_STEPS
 from rise.strategies.grouping import group
+from rise.strategies.usage import Usage
 
 EXPLORED_WIDTH, EXPLORED_BREADTH = 4, 6
 
@@ -44,6 +48,13 @@ class _Job:
     runs: int
 
 
+@dataclass(frozen=True)
+class _Schedule:
+    term: Term
+    steps: tuple[Step, ...]
+    milliseconds: float
+
+
 class Lowerer:
     def __init__(
         self, program: Lambda, memories: Sequence[Sequence[Memory | None]], target: Target, rules: Sequence[Any] = ()
@@ -55,56 +66,65 @@ class Lowerer:
         self._rebuilt(self._note)
 
     def best(self) -> Lowering:
-        searches = [self._search(job) for job in self.jobs]
-        return self._extracted([(search, choices[0]) for search, choices in searches])
+        return self._lowering(self._best_schedules())
 
     def variants(self, limit: int) -> list[Lowering]:
         """The best schedule, and others that differ from it in one kernel: new structures first, then new sizes."""
-        searches = [self._search(job, EXPLORED_WIDTH, max(EXPLORED_BREADTH, limit // 4)) for job in self.jobs]
-        best = [(search, choices[0]) for search, choices in searches]
-        ranked = sorted((rank, n) for n, (_, choices) in enumerate(searches) for rank in range(1, len(choices)))
-        picks = [
-            best,
-            *([*best[:n], (searches[n][0], searches[n][1][rank]), *best[n + 1 :]] for rank, n in ranked[: limit - 1]),
-        ]
-        found = {lowering.term: lowering for lowering in map(self._extracted, picks)}
-        return sorted(found.values(), key=lambda lowering: lowering.predicted_ms)
+        breadth, best = max(EXPLORED_BREADTH, limit // 4), self._best_schedules()
+        costliest = sorted(range(len(best)), key=lambda n: -best[n].milliseconds)[:limit]
+        others = [zip(itertools.repeat(n), self._search(self.jobs[n], EXPLORED_WIDTH, breadth)) for n in costliest]
+        picks = [best]
+        for n, schedule in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*others))):
+            if len(picks) == limit:
+                break
+            if all(schedule.term is not pick[n].term for pick in picks):
+                picks.append([*best[:n], schedule, *best[n + 1 :]])
+        return sorted(map(self._lowering, picks), key=lambda lowering: lowering.predicted_ms)
 
     def replayed(self, derivation: Derivation) -> Lowering:
         if len(derivation.stages) != len(self.jobs):
             raise StrategyError(
                 f"the derivation has {len(derivation.stages)} stages, and this program {len(self.jobs)}"
             )
-        terms, total = [], 0.0
-        for job, stage in zip(self.jobs, derivation.stages, strict=True):
-            terms.append(replay(stage, job.term, self.rules, self.target))
-            try:
-                check(terms[-1], job.frame)
-                total += job.runs * milliseconds(usage_in_full(terms[-1], job.frame), self.target)
-            except ScheduleError as error:
-                raise StrategyError(f"after step {len(stage.steps)} of {stage.title}: {error}") from error
-        return self._lowering(terms, [stage.steps for stage in derivation.stages], total)
+        return self._lowering([self._replay(*pair) for pair in zip(self.jobs, derivation.stages, strict=True)])
 
-    def _search(self, job: _Job, *extent: int) -> tuple[Extractor, list[Choice]]:
+    def _best_schedules(self) -> list[_Schedule]:
+        """Kernels that differ only in their arrays' names share one search."""
+        found: dict[Any, _Schedule] = {}
+        schedules = []
+        for job in self.jobs:
+            key = _anonymous(job)
+            if key in found:
+                schedules.append(self._replay(job, Stage(job.title, found[key].steps)))
+            else:
+                schedules.append(found.setdefault(key, next(self._search(job))))
+        return schedules
+
+    def _search(self, job: _Job, *extent: int) -> Iterator[_Schedule]:
         # Rules that grow the graph may use up its budget; those that descend always reach a schedule by themselves.
         everything = list(self.rules.values())
         for rules in (everything, [rule for rule in everything if rule.descends]):
             graph = EGraph(job.term, rules, self.target)
             extractor = Extractor(graph, *extent)
             if choices := extractor.extract(job.term, job.frame):
-                return extractor, choices
+                return (self._schedule(job, c.term, extractor.derivation(job.term, c), c.usage) for c in choices)
         raise ScheduleError(f"{job.title}: no schedule was found before the search ended ({graph.stop_reason})")
 
-    def _extracted(self, picks: Sequence[tuple[Extractor, Choice]]) -> Lowering:
-        jobs = list(zip(self.jobs, picks, strict=True))
-        steps = [tuple(extractor.derivation(job.term, choice)) for job, (extractor, choice) in jobs]
-        total = sum(job.runs * milliseconds(choice.usage, self.target) for job, (_, choice) in jobs)
-        return self._lowering([choice.term for _, choice in picks], steps, total)
+    def _replay(self, job: _Job, stage: Stage) -> _Schedule:
+        term = replay(stage, job.term, self.rules, self.target)
+        try:
+            check(term, job.frame)
+            return self._schedule(job, term, stage.steps, usage_in_full(term, job.frame))
+        except ScheduleError as error:
+            raise StrategyError(f"after step {len(stage.steps)} of {stage.title}: {error}") from error
 
-    def _lowering(self, terms: Sequence[Term], steps: Sequence[Any], total: float) -> Lowering:
-        stages = tuple(Stage(job.title, own) for job, own in zip(self.jobs, steps, strict=True))
-        supply = iter(terms)
-        return Lowering(self._rebuilt(lambda *_: next(supply)), Derivation(self.target.name, stages, self.extra), total)
+    def _schedule(self, job: _Job, term: Term, steps: Sequence[Step], usage: Usage) -> _Schedule:
+        return _Schedule(term, tuple(steps), job.runs * milliseconds(usage, self.target))
+
+    def _lowering(self, schedules: Sequence[_Schedule]) -> Lowering:
+        stages = tuple(Stage(job.title, own.steps) for job, own in zip(self.jobs, schedules, strict=True))
+        terms, total = (own.term for own in schedules), sum(own.milliseconds for own in schedules)
+        return Lowering(self._rebuilt(lambda *_: next(terms)), Derivation(self.target.name, stages, self.extra), total)
 
     def _note(self, bind: Bind, runs: int) -> Term:
         value = bind.value
@@ -135,6 +155,13 @@ class Lowerer:
 
         assert isinstance(self.grouped.body, Store)
         return self.grouped.replace(body=rebuilt(self.grouped.body, 1))
+
+
+def _anonymous(job: _Job) -> tuple[Term, ...]:
+    """The job's term and results, with its arrays numbered in the order of their first use."""
+    arrays = [term for term in postorder(job.term) if isinstance(term, Var) and term in job.term.free]
+    numbered: dict[Name, Term] = {array: array.replace(name=f"#{n}") for n, array in enumerate(arrays)}
+    return substitute(job.term, numbered), *(variable.replace(name="") for variable in job.frame.sink)
 
 
 def _title(bind: Bind) -> str:
