@@ -16,7 +16,7 @@ from rise.ir.indexed import Loop, Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import ScalarType, leaf_types, scalar_of, shape_of
+from rise.ir.types import ScalarType, leaf_types, leaves_of_item, scalar_of, shape_of
 
 # A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
 SUM_BLOCK = 4096
@@ -88,8 +88,7 @@ class Expressions:
             case Tuple(items):
                 return [text for item in items for text in self.values(item)]
             case Get(value, position):
-                start = sum(len(leaf_types(item)) for item in value.type.items[:position])  # type: ignore[union-attr]
-                return self.values(value)[start : start + len(leaf_types(term.type))]
+                return self.values(value)[leaves_of_item(value.type, position)]
             case Read():
                 return [self._read(term)]
             case Red():

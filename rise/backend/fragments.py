@@ -77,7 +77,8 @@ def holder_of(kernel: Kernel, term: Term, scope: Scope) -> Iterator[Holder]:
     with ExitStack() as stack:
         while not isinstance(term, Gen | Mma):
             if isinstance(term, MapAt):
-                term, scope = term.body, stack.enter_context(each_unit_tile(kernel, term, scope))
+                scope = stack.enter_context(each_unit_tile(kernel, term, scope))
+                term = term.body
             else:
                 term, frame = _below(term, scope.frame)
                 scope = replace(scope, frame=frame)

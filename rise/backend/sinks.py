@@ -191,7 +191,7 @@ def is_whole_runs(along: Axis, point: Mapping[Axis, Size], run: int) -> bool:
 
 def load_runs(kernel: Kernel, along: Axis, point: Mapping[Axis, Size], run: int, body: Term) -> dict[Term, str]:
     """An array for each read of `body` that wide accesses can load at `run` neighbouring points, which all exist."""
-    code, loaded = kernel.code, {}
+    code, loaded = kernel.code, dict[Term, str]()
     for term in postorder(body, children=lambda term: () if isinstance(term, Red | Loop) else term.children):
         if isinstance(term, Read) and isinstance(term.array, Var) and (at := address(term)) is not None:
             assert term.array.memory is not None

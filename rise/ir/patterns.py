@@ -6,6 +6,7 @@ An `axis` field counts array levels from the outside: the pattern acts there, un
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import ClassVar
 
 from rise.ir import sizes
 from rise.ir.errors import RiseTypeError, RiseValueError, ShapeError
@@ -158,7 +159,7 @@ class View(Term):
     """A pattern that moves no data: it only changes how `xs` is indexed."""
 
     xs: Term
-    subterms = ("xs",)
+    subterms: ClassVar[tuple[str, ...]] = ("xs",)
 
     def length(self, axis: int) -> Size:
         if axis < 0:

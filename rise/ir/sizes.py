@@ -376,7 +376,7 @@ def _extreme(size: Size, upper: bool) -> Size:
         case Binary(operator, left, right):
             fixed = not any(isinstance(variable, Axis) for variable in variables(right))
             return _extreme(left, upper) // right if fixed else size.interval[upper]
-    parts = []
+    parts: list[Size] = []
     for atoms, coefficient in monomials(size):
         if len(atoms) > 1 and any(atom.interval[0] < 0 for atom in atoms):
             parts.append(bounds(coefficient * product(atoms))[upper])

@@ -131,6 +131,13 @@ def leaf_types(type_: Type) -> list[Type]:
     return [type_]
 
 
+def leaves_of_item(whole: Type, position: int) -> slice:
+    """Which of a tuple's `leaf_types` belong to one item."""
+    assert isinstance(whole, TupleType)
+    start = sum(len(leaf_types(item)) for item in whole.items[:position])
+    return slice(start, start + len(leaf_types(whole.items[position])))
+
+
 @dataclass(frozen=True)
 class Memory:
     """Where a variable's elements lie.

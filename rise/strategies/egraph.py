@@ -12,14 +12,13 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple, TypeAlias
 
-from egglog import bindings
-
 from rise.hardware.targets import Target
 from rise.ir.build import replace
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
 from rise.ir.types import ScalarType
 from rise.rules.rule import Hole, Pattern, Rule
+from rise.strategies.engine import Engine, Rows, open_engine
 
 # What a subterm field holds. Each is a node of the e-graph.
 Node: TypeAlias = "Term | tuple[Term, ...] | None"
@@ -36,6 +35,9 @@ class Budget:
     """How many equal spellings of a formula a rule is shown."""
 
 
+DEFAULT_BUDGET = Budget()
+
+
 class Equation(NamedTuple):
     rule: Rule
     left: Term
@@ -44,8 +46,8 @@ class Equation(NamedTuple):
 
 
 class EGraph:
-    def __init__(self, root: Term, rules: Sequence[Rule], target: Target, budget: Budget = Budget()) -> None:  # noqa: B008
-        self._egglog = bindings.EGraph()
+    def __init__(self, root: Term, rules: Sequence[Rule], target: Target, budget: Budget = DEFAULT_BUDGET) -> None:
+        self._commands = ["(sort Term)", "(constructor T (i64) Term)"]
         self._rules, self._target, self._budget = rules, target, budget
         self._numbers: dict[Node, int] = {}
         self._nodes: list[Node] = []
@@ -54,7 +56,7 @@ class EGraph:
         self._variables: dict[Rule, list[tuple[str, bool]]] = {}
         self._tried: dict[Rule, set[Term]] = defaultdict(set)
         self._members: dict[int, list[Node]] = {}
-        self._oldest: dict[Any, int] = {}
+        self._oldest: dict[int, int] = {}
         self._class_of: dict[Node, int] = {}
         self._forms: dict[Term, list[Term]] = {}
         self._formulas_changed = False
@@ -63,14 +65,11 @@ class EGraph:
         self.equations: list[Equation] = []
         self.exhausted: set[str] = set()
         """The rules that reached their limit of matches."""
-        try:
-            self._run("(sort Term)")
-            self._run("(constructor T (i64) Term)")
-            self._add(root)
-            self.stop_reason = self._saturate()
-        finally:
-            # egglog's graph must end on the thread that made it, so it is not left to the garbage collector.
-            del self._egglog
+        self._add(root)
+        for number, rule in enumerate(rules):
+            self._declare(f"Match{number}", rule)
+        with open_engine() as engine:
+            self.stop_reason = self._saturate(engine)
 
     def __len__(self) -> int:
         return len(self._nodes)
@@ -86,32 +85,26 @@ class EGraph:
         """The terms known to equal `term`, oldest first."""
         return self._members[self._class_of[term]]  # type: ignore[return-value]
 
-    def _saturate(self) -> str:
-        for number, rule in enumerate(self._rules):
-            self._declare(f"Match{number}", rule)
+    def _saturate(self, engine: Engine) -> str:
         # egglog's own limits are soft and it cannot be interrupted, so it takes one iteration at a time.
         most_nodes = len(self) + self._budget.nodes
         for _ in range(self._budget.iterations):
-            self._run("(run 1)")
-            tables, before = self._read(), len(self.equations)
-            for rule, term in list(self._matches(tables)):
+            self._commands.append("(run 1)")
+            before = len(self.equations)
+            for rule, term in list(self._matches(self._read(engine))):
                 self._apply(rule, term)
                 if len(self) > most_nodes:
-                    self._read()
+                    self._read(engine)
                     return "node limit"
             if len(self.equations) == before:
                 return "match limit" if self.exhausted else "saturated"
-        self._read()
+        self._read(engine)
         return "iteration limit"
-
-    def _run(self, command: str) -> None:
-        # One small text for each command: egglog 13 parses in quadratic space.
-        self._egglog.run_program(*self._egglog.parse_program(command))
 
     def _constructor(self, name: str, values: int, children: int) -> str:
         if name not in self._constructors:
             self._constructors.add(name)
-            self._run(f"(constructor {name} ({'i64 ' * values}{'Term ' * children}) Term)")
+            self._commands.append(f"(constructor {name} ({'i64 ' * values}{'Term ' * children}) Term)")
         return name
 
     def _head(self, head: type[Term]) -> tuple[str, list[str]]:
@@ -142,7 +135,7 @@ class EGraph:
     def _enter(self, node: Node, expression: str) -> None:
         self._numbers[node] = len(self._nodes)
         self._nodes.append(node)
-        self._run(f"(union (T {self._numbers[node]}) {expression})")
+        self._commands.append(f"(union (T {self._numbers[node]}) {expression})")
 
     def _declare(self, relation: str, rule: Rule) -> None:
         variables: dict[str, bool] = {}
@@ -163,33 +156,33 @@ class EGraph:
 
         left = text(rule.left, True, "at")
         self._variables[rule] = list(variables.items())
-        self._run(f"(relation {relation} ({' '.join('Term' if node else 'i64' for node in variables.values())}))")
-        self._run(f"(rule ((= matched {left})) (({relation} {' '.join(variables)})))")
+        self._commands.append(
+            f"(relation {relation} ({' '.join('Term' if node else 'i64' for node in variables.values())}))"
+        )
+        self._commands.append(f"(rule ((= matched {left})) (({relation} {' '.join(variables)})))")
 
-    def _read(self) -> dict[str, Any]:
-        tables = self._egglog.freeze().functions
-        numbered = sorted((self._egglog.value_to_i64(row.inputs[0]), row.output) for row in tables["T"].rows)
-        self._members, self._oldest, self._forms = defaultdict(list), {}, {}
-        for number, value in numbered:
+    def _read(self, engine: Engine) -> Rows:
+        """Runs the commands so far, and learns the classes. Each is known by the number of its oldest node."""
+        tables = engine(self._commands, ["T", *(f"Match{number}" for number in range(len(self._rules)))])
+        self._commands, self._members, self._oldest, self._forms = [], defaultdict(list), {}, {}
+        for number, value in sorted(tables["T"]):
             eclass = self._oldest.setdefault(value, number)
             self._members[eclass].append(self._nodes[number])
             self._class_of[self._nodes[number]] = eclass
-        return tables  # type: ignore[no-any-return]
+        return tables
 
-    def _matches(self, tables: dict[str, Any]) -> Iterator[tuple[Rule, Term]]:
-        for number, rule in enumerate(self._rules):
-            for row in tables[f"Match{number}"].rows if rule.name not in self.exhausted else ():
-                if (key := (number, *row.inputs)) not in self._seen or self._formulas_changed:
-                    self._seen.add(key)
-                    yield from ((rule, term) for term in self._terms(rule, row))
-
-    def _terms(self, rule: Rule, row: Any) -> Iterator[Term]:
-        """Terms for one match: from the oldest term of each class, and then with one formula respelled."""
+    def _matches(self, tables: Rows) -> Iterator[tuple[Rule, Term]]:
         values = list(self._values)
-        bound = {
-            name: self._nodes[self._oldest[value]] if is_node else values[self._egglog.value_to_i64(value)]
-            for (name, is_node), value in zip(self._variables[rule], row.inputs, strict=True)
-        }
+        for number, rule in enumerate(self._rules):
+            for row in tables[f"Match{number}"] if rule.name not in self.exhausted else ():
+                columns = zip(self._variables[rule], row, strict=False)
+                bound = {name: self._nodes[self._oldest[n]] if is_node else values[n] for (name, is_node), n in columns}
+                if (key := (rule, *bound.values())) not in self._seen or self._formulas_changed:
+                    self._seen.add(key)
+                    yield from ((rule, term) for term in self._terms(rule, bound))
+
+    def _terms(self, rule: Rule, bound: dict[str, Any]) -> Iterator[Term]:
+        """Terms for one match: from the oldest term of each class, and then with one formula respelled."""
         yield _instance(rule.left, bound, "at")
         if self._formulas_changed:
             for name, is_node in self._variables[rule]:
@@ -228,10 +221,10 @@ class EGraph:
             return
         tried.add(term)
         for choice, result in enumerate(rule.apply(term, self._target)):
-            self._run(f"(union {self._add(term)} {self._add(result)})")
+            self._commands.append(f"(union {self._add(term)} {self._add(result)})")
             self._uses[rule] += 1
             self.equations.append(Equation(rule, term, result, choice))
-            self._formulas_changed |= isinstance(term.type, ScalarType) and not hasattr(term, "level")
+            self._formulas_changed |= not rule.descends
 
 
 def _variable(pattern: Any, path: str) -> str:

@@ -28,7 +28,7 @@ from rise.strategies.usage import Usage
 
 # A schedule on the best tensor cores wins unless it is slower by this many cycles, which the cost of a call hides.
 # So a product rounds the same way, and shows the same kind of code, however small it is.
-TENSOR_CORE_MARGIN = 10_000
+TENSOR_CORE_MARGIN = 12_000
 # How many structures go on to the second pass, and how far behind the best they may be.
 FINALISTS, FINALISTS_SLACK = 2, 1.2
 
@@ -52,7 +52,7 @@ class Choice:
     def preference(self) -> float:
         """For whole launches; less is better."""
         rates = (part.rate for kind in self.kinds for part in kind if isinstance(part, Contraction))
-        return self.usage.span - TENSOR_CORE_MARGIN * max(rates, default=0)
+        return self.usage.span - TENSOR_CORE_MARGIN * max(((1 + rate) / 2 for rate in rates), default=0)
 
     def launches(self) -> Iterator[tuple[Term, Any]]:
         if isinstance(self.node, MapBlocks):

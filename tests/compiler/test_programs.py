@@ -121,6 +121,20 @@ def test_processes_share_the_cache_and_rebuild_what_is_cut_short(tmp_path):
     assert outputs(1) == [["135", "True"]]
 
 
+FORKING = """
+import multiprocessing, rise
+def launches(length):
+    return len(rise.program(lambda x: x + 1).compile(rise.Array(length, rise.f32), target="sm_90").launches)
+print(launches(1), *multiprocessing.get_context("fork").Pool(1).map(launches, [2, 3]))
+"""
+
+
+def test_a_forked_child_can_search(tmp_path):
+    environment = os.environ | {"RISE_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", FORKING], env=environment, capture_output=True, text=True, timeout=120)
+    assert done.stdout.split() == ["1", "1", "1"], done.stderr
+
+
 def test_the_demo(tmp_path):
     done = subprocess.run([sys.executable, ROOT / "examples/matmul.py"], cwd=tmp_path, capture_output=True, text=True)
     assert "The result matches NumPy." in done.stdout, done.stderr
