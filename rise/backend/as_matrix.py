@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from rise.backend.check import STAGING_PITCH, STAGING_ROWS, own_shared_bytes, staging_buffers, written_box
+from rise.backend.check import STAGING_PITCH, STAGING_ROWS, frames, own_shared_bytes, staging_buffers, written_box
 from rise.backend.copies import coordinates
 from rise.backend.expressions import Expressions
 from rise.backend.fragments import Fragment, Holder, compute_fragment, holder_of
@@ -22,8 +22,10 @@ from rise.ir.types import scalar_of
 BUFFER_BYTES = STAGING_ROWS * STAGING_PITCH
 
 
-def as_matrix(term: AsMatrix, scope: Scope, inner: Scope, sink: GlobalSink) -> None:
-    kernel = sink.kernel
+def as_matrix(term: AsMatrix, scope: Scope, sink: GlobalSink) -> None:
+    kernel, (frame,) = sink.kernel, frames(term, scope.frame)
+    assert frame is not None
+    inner = scope.moved(frame, {})
     fragment = compute_fragment(kernel, term.fragment, inner)
     with holder_of(kernel, fragment.source, inner) as holder:
         if term.staged:

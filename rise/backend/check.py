@@ -7,8 +7,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from rise.backend.plan import LONGEST_MAPPED_AXIS
 from rise.backend.shared_tiles import ALIGNMENT, CHUNK, SWIZZLE_ROWS, TileLayout
-from rise.hardware.declarations import BoxCopy, ChunkCopy, Contraction, Descriptor, Instruction, MatrixCopy
+from rise.hardware.declarations import (
+    BoxCopy,
+    ChunkCopy,
+    Contraction,
+    Descriptor,
+    FragmentLayout,
+    Instruction,
+    MatrixCopy,
+)
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.accesses import Box, box_of, space_of
@@ -26,6 +35,8 @@ from rise.ir.lowered import (
     Mma,
     Pipeline,
     Spread,
+    Tile,
+    Tiled,
     Vector,
 )
 from rise.ir.sizes import Axis
@@ -35,6 +46,9 @@ from rise.ir.types import scalar_of
 MOST_THREADS = 1024
 PRODUCER_THREADS = THREADS["warpgroup"]
 STAGING_ROWS, STAGING_PITCH = 16, 128
+# A stage of a ring has two barriers of 8 bytes.
+MOST_STAGES = 16
+BARRIER_BYTES = 16 * MOST_STAGES
 
 
 class Frame(NamedTuple):
@@ -52,6 +66,8 @@ class Frame(NamedTuple):
     """`threads` or `producer`, if it is a store that a pipeline runs ahead, and by whom."""
     staged: AsMatrix | None = None
     """The staged write that the fragment is for."""
+    operand: FragmentLayout | Descriptor | None = None
+    """The form in which an instruction takes it."""
 
     def size(self, axis: Axis) -> int:
         """The tile's length; an axis that no loop has narrowed has its typical extent."""
@@ -83,7 +99,14 @@ def axes_of(tile: Term) -> tuple[Axis, ...]:
     match tile:
         case AsMatrix(inner) | FoldTiles(body=inner) | Store(body=inner):
             return axes_of(inner)
-    return tile.axes  # type: ignore[attr-defined, no-any-return]
+        case Gen(axes) | Tiled(axes) | Tile(axes) | MapFragment(axes) | Mma(axes=axes):
+            return axes
+    raise ScheduleError(f"{tile.keyword}: is not a tile")
+
+
+def contraction_of(term: Mma) -> Contraction:
+    assert isinstance(term.primitive, Contraction)
+    return term.primitive
 
 
 def frames(term: Term, frame: Frame) -> list[Frame | None]:
@@ -121,12 +144,13 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             return [frame._replace(sink=(), staged=term if term.staged else None)]
         case Mma():
             _check_mma(term, frame)
-            operands = (term.a, term.primitive.a), (term.b, term.primitive.b)  # type: ignore[attr-defined]
-            return [frame._replace(level=_operand_level(form)) for _, form in operands] + [None]
+            forms = contraction_of(term).a, contraction_of(term).b
+            return [*(frame._replace(operand=form) for form in forms), None]
         case AsFragment(via=via):
             _check_primitive(term, via, frame)
-            swizzled = _tile_of(term).memory.swizzle  # type: ignore[union-attr]
-            require(via is None or (frame.level == "registers" and swizzled), term, "loads from a swizzled tile")
+            if isinstance(via, MatrixCopy):
+                require(frame.operand in via.layouts, term, f"{via} does not give the layout that is needed")
+                require(frame.layout(_tile_of(term), term.axes).swizzle, term, f"{via} loads from a swizzled tile")
         case Copy():
             _check_copy(term, frame)
         case Spread():
@@ -139,10 +163,6 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         case _:
             require(False, term, "is not a low-level pattern")
     return [None] * len(term.children)
-
-
-def _operand_level(form: object) -> str:
-    return "descriptor" if isinstance(form, Descriptor) else "registers"
 
 
 def _blocks(term: MapBlocks, frame: Frame) -> Frame:
@@ -181,8 +201,7 @@ def _tile_of(operand: AsFragment) -> Var:
 
 
 def _check_mma(term: Mma, frame: Frame) -> None:
-    primitive = term.primitive
-    assert isinstance(primitive, Contraction)
+    primitive = contraction_of(term)
     _check_primitive(term, primitive, frame)
     require(frame.level == primitive.level and not frame.sink, term, f"gives a {primitive.level}'s fragment")
     rows, columns, depth = frame.shape(term.roles)
@@ -218,7 +237,9 @@ def _check_write(term: AsMatrix, frame: Frame) -> None:
         _check_primitive(term, primitive, frame)
     if isinstance(term.via, BoxCopy):
         axes = axes_of(term)
-        require(written_box(frame.sink[0], axes) and len(axes) <= term.via.rank, term, "the rows are not aligned")
+        whole_chunks = sizes.divisor_of(axes[-1].extent) * scalar_of(term.type).bytes % CHUNK == 0
+        require(written_box(frame.sink[0], axes) and whole_chunks, term, "the rows are not aligned")
+        require(len(axes) <= term.via.rank and _is_addressable(axes), term, f"{term.via} cannot address the array")
 
 
 def _check_copy(term: Copy, frame: Frame) -> None:
@@ -237,9 +258,12 @@ def _check_copy(term: Copy, frame: Frame) -> None:
         parts = math.prod(layout.shape) // math.prod(share.shape)
         whole_groups = parts == 1 or math.prod(share.shape[:-1]) * parts == layout.rows == share.rows * parts
         require(fits and whole_groups, term, f"{term.via} has no box for the tile {layout.shape}")
-        require(
-            all(sizes.bounds(a.extent)[1] < 1 << 31 or sizes.variables(a.extent) for a in term.axes), term, "too long"
-        )
+        require(_is_addressable(term.axes), term, f"{term.via} cannot address the array")
+
+
+def _is_addressable(axes: tuple[Axis, ...]) -> bool:
+    """A box's coordinates are 32-bit. The runtime refuses a symbolic size that turns out too long."""
+    return all(sizes.typical(axis.extent) <= LONGEST_MAPPED_AXIS for axis in axes)
 
 
 def sharers(term: Copy, frame: Frame) -> list[tuple[Axis, int]]:
@@ -275,10 +299,6 @@ def own_shared_bytes(term: Term, frame: Frame) -> int:
 def usable_shared_bytes(target: Target, blocks: int = 1) -> int:
     """What each of `blocks` on a multiprocessor can allocate, less the room for alignment and barriers."""
     return (target.shared_bytes + 1024) // blocks - 1024 - ALIGNMENT - BARRIER_BYTES
-
-
-BARRIER_BYTES = 256
-MOST_STAGES = BARRIER_BYTES // 16
 
 
 @lru_cache(maxsize=256)

@@ -122,7 +122,9 @@ class _Emitter:
     def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink]) -> Iterator[Step]:
         match term:
             case Store(binds, body):
-                outer = {array: name for array, name in self.module.buffers.items() if array in term.bound}
+                outer: dict[Term, str] = {
+                    array: name for array, name in self.module.buffers.items() if array in term.bound
+                }
                 yield from self.stages(term)
                 yield from self._write(body, frame, sink)
                 self._release(variable for bind in binds for variable in bind.variables if variable in body.free)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from rise.backend.check import BARRIER_BYTES, Frame
 from rise.backend.code import Code, Names
@@ -68,9 +69,9 @@ class Scope:
     ranks: Mapping[Axis, Size] = field(default_factory=dict)
     """The block's place in its cluster."""
 
-    def moved(self, frame: Frame, offsets: Mapping[Axis, Size], **changes: object) -> Scope:
+    def moved(self, frame: Frame, offsets: Mapping[Axis, Size], **changes: Any) -> Scope:
         starts = {**self.starts, **{axis: self.starts.get(axis, 0) + offset for axis, offset in offsets.items()}}
-        return replace(self, frame=frame, starts=starts, **changes)  # type: ignore[arg-type]
+        return replace(self, frame=frame, starts=starts, **changes)
 
     def point(self, axes: Iterable[Axis], offsets: Iterable[Size]) -> dict[Axis, Size]:
         """Coordinates for `axes` at offsets into the tile, and for any other narrowed axis at its start."""
@@ -167,8 +168,8 @@ class Kernel:
             elif variable.memory is None:
                 found[parameter] = f"{variable.type} {name}"
             else:
-                found[parameter] = (
-                    f"{'const ' * (variable not in self.written)}{scalar_of(variable.type)}* __restrict__ {name}"
-                )
+                # Loads through a restricted pointer may be moved above the wait of a kernel that starts early.
+                pointer = f"{scalar_of(variable.type)}*{' __restrict__' * (not self.has_producer)}"
+                found[parameter] = f"{'const ' * (variable not in self.written)}{pointer} {name}"
         words = set(re.findall(r"\w+", body))
         return found | {Integer(size): f"i64 {name}" for size, name in self.module.symbols.items() if name in words}

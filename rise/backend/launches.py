@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rise.backend.as_matrix import as_matrix
-from rise.backend.check import PRODUCER_THREADS, Frame, frames
+from rise.backend.check import PRODUCER_THREADS, Frame
 from rise.backend.kernel import Kernel, Module, Scope
 from rise.backend.pipelines import Ring, produce
 from rise.backend.plan import Launch, TensorMap
@@ -51,14 +51,15 @@ def launch(
         f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {name}(\n    {parameters}) {{\n{body}\n}}\n'
     )
     count = block_count(term, frame.target.multiprocessors)
-    return text, Launch(name, count, threads, kernel.shared_bytes, tuple(declarations), blocks, kernel.synchronises)
+    resources = threads, kernel.shared_bytes, tuple(declarations), blocks
+    return text, Launch(name, count, *resources, kernel.synchronises, starts_early=kernel.has_producer)
 
 
 def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink) -> None:
     with each_block_tile(kernel, term, scope) as block:
         if isinstance(term.body, AsMatrix):
             assert isinstance(sink, GlobalSink)
-            as_matrix(term.body, block, replace(block, frame=frames(term.body, block.frame)[0]), sink)  # type: ignore[arg-type]
+            as_matrix(term.body, block, sink)
         else:
             write_tile(term.body, block, sink)
     kernel.code.line(*(line.strip() for line in kernel.cleanup.lines))
@@ -90,6 +91,6 @@ def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Sco
             setup.line(f"barrier_init({ring.full(stage)}, 1);")
             setup.line(f"barrier_init({ring.empty(stage)}, {kernel.threads // 32 * blocks});")
         setup.line("barrier_init_fence();")
-    setup.line("cluster_sync();" if blocks > 1 else "__syncthreads();")
+    setup.line("cluster_sync();" if blocks > 1 else "__syncthreads();", "await_earlier_kernels();")
     if blocks > 1:
         code.line("cluster_sync();  // A block must outlive the copies and arrivals that others send to it.")

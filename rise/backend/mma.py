@@ -6,11 +6,12 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rise.backend.check import Frame
+from rise.backend.check import Frame, contraction_of
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Module, Scope, SharedTile
 from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS
 from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, Variant
+from rise.hardware.targets import Target
 from rise.ir.indexed import Read
 from rise.ir.lowered import AsFragment, Mma
 from rise.ir.sizes import Axis, Size
@@ -30,8 +31,7 @@ class Tiling:
 
     @staticmethod
     def of(term: Mma, frame: Frame) -> Tiling:
-        primitive, (rows, columns, depth) = term.primitive, frame.shape(term.roles)
-        assert isinstance(primitive, Contraction)
+        primitive, (rows, columns, depth) = contraction_of(term), frame.shape(term.roles)
         width = primitive.width(columns) or 0
         return Tiling(primitive, width, rows // primitive.rows, columns // width, depth // primitive.depth)
 
@@ -67,7 +67,7 @@ def multiply(kernel: Kernel, term: Mma, scope: Scope) -> None:
     a = _Operand(term.a, primitive.a, rows, primitive.rows, tiling.down, False)
     b = _Operand(term.b, primitive.b, columns, tiling.width, tiling.across, True)
     flags = [isinstance(x.form, Descriptor) and x.term.axes[-1] is not depth for x in (a, b)]
-    function = _function(kernel.module, primitive, Variant(tiling.width, *flags))
+    function = _function(kernel.module, scope.frame.target, primitive, Variant(tiling.width, *flags))
     if primitive.group:
         code.line(primitive.group.begin)
     with code.loop("k_step", tiling.deep, unroll=0) as step:
@@ -143,19 +143,19 @@ def _load_matrices(
         code.line(operand.term.via.cuda.format(registers=f"&{registers}[{code.text(load * count)}]", **fields))
 
 
-def _function(module: Module, primitive: Contraction, variant: Variant) -> str:
+def _function(module: Module, target: Target, primitive: Contraction, variant: Variant) -> str:
     flags = "_ta" * variant.a_transposed + "_tb" * variant.b_transposed
     name = f"{''.join(c if c.isascii() and c.isalnum() else '_' for c in primitive.name)}_n{variant.columns}{flags}"
     if name not in module.wrappers:
         types = ["u64" if isinstance(form, Descriptor) else "const u32*" for form in (primitive.a, primitive.b)]
         head = f"DEVICE void {name}({primitive.accumulator}* c, {types[0]} a, {types[1]} b) {{\n"
-        bodies = primitive.cuda(variant), _emulated(module, primitive, variant)
+        bodies = primitive.cuda(variant), _emulated(module, target, primitive, variant)
         device, host = (f"{head}{textwrap.indent(body, '  ')}\n}}\n" for body in bodies)
         module.wrappers[name] = device, host
     return name
 
 
-def _emulated(module: Module, primitive: Contraction, variant: Variant) -> str:
+def _emulated(module: Module, target: Target, primitive: Contraction, variant: Variant) -> str:
     """The host body, from the declared layouts and meaning."""
     scratch = Kernel(module, primitive.threads)
     code, element = scratch.code, primitive.element
@@ -169,7 +169,7 @@ def _emulated(module: Module, primitive: Contraction, variant: Variant) -> str:
         position = f"[](int thread, int slot) {{ return emu::Position{{{row}, {column}}}; }}"
         return f"emu::in_registers<{scalar}>({name}, {slots}, {position})"
 
-    at = Expressions(scratch, Scope(Frame(None)), {})  # type: ignore[arg-type]
+    at = Expressions(scratch, Scope(Frame(target)), {})
     code.line(f"return {at.apply(element, ['a'], ['b'])[0]};")
     arguments = [
         f"{primitive.threads}, {m}, {n}, {k}",

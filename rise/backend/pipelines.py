@@ -161,8 +161,7 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
         code.line(f"if ({' && '.join([*conditions, f'{lane} < {blocks}'])}) {arrive};")
 
     previous = f"(stage ? stage - 1 : {ring.stages - 1})"
-    # Told not to unroll this loop, ptxas moves uses of the results above the last wait, and serialises the products.
-    with code.loop("step", steps) as step:
+    with code.loop("step", steps, unroll=1) as step:
         code.line(f"barrier_wait({ring.full()}, phase);")
         inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]
         translate(kernel, store.body, inner)

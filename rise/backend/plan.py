@@ -9,6 +9,9 @@ from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Condition
 from rise.ir.types import ScalarType, Type
 
+# A tile's coordinates in a tensor map are ints, and it may start past the end.
+LONGEST_MAPPED_AXIS = 2**31 - 2**10
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -72,6 +75,8 @@ class Launch:
     cluster: int = 1
     synchronises: bool = True
     """False if no thread ever waits for another, so that the emulator may run them as a plain loop."""
+    starts_early: bool = False
+    """Whether it waits for earlier kernels itself, before it touches global memory, and so may start as they end."""
 
 
 @dataclass(frozen=True)

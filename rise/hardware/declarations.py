@@ -107,11 +107,11 @@ class Contraction(Instruction):
         types = (*operands, array_of((rows, columns), self.accumulator))
         program = normalise(trace(self.meaning, [Argument(type_) for type_ in types], {}).term)
         a, b, c = program.params
-        factors = {a: Var("a", self.operand), b: Var("b", self.operand)}
+        factors: dict[Term, Var] = {a: Var("a", self.operand), b: Var("b", self.operand)}
         match inline_stages(program).body:
             case Op("add", (Read(first), Red() as total) | (Red() as total, Read(first))) if first is c:
                 reads = (term for term in postorder(total.body) if isinstance(term, Read))
-                scalars: dict[Term, Term] = {read: factors[read.array] for read in reads if read.array in factors}  # type: ignore[index]
+                scalars: dict[Term, Term] = {read: factors[read.array] for read in reads if read.array in factors}
                 element = Lambda(tuple(factors.values()), replace(total.body, scalars))
                 if commutative_name(total.op) == "add" and not element.free:
                     return element

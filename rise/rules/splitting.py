@@ -24,7 +24,7 @@ from rise.rules.analysis import names_in, operands, outer_reductions, reuses_ope
 from rise.rules.folding import LONGEST_FOLD
 from rise.rules.rule import like, scheduling_rule
 
-SHORTEST_PART = 32
+SHORTEST_PART, SHORTEST_TILED_PART = 32, 128
 # Parts begin at multiples of this, which keeps their rows aligned.
 PART_ALIGNMENT = 8
 OUTPUTS_OF_A_BLOCK = 128 * 128
@@ -45,7 +45,9 @@ def _useful_parts(axes: tuple[Axis, ...], reduction: Red, target: Target) -> lis
     outputs, length = max(trips(axes), 1), trips(reduction.axes)
     if reuses_operands(axes, reduction):
         tiles = -(-outputs // OUTPUTS_OF_A_BLOCK)
-        wanted = [min(target.multiprocessors * share // 2 // tiles, length // 256) for share in (1, 2, 4)]
+        wanted = [
+            min(target.multiprocessors * share // 2 // tiles, length // SHORTEST_TILED_PART) for share in (1, 2, 4)
+        ]
         wanted = [max(parts, -(-2 * length // LONGEST_FOLD) * (length > LONGEST_FOLD)) for parts in wanted]
     else:
         threads = target.multiprocessors * target.resident_threads // 2

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rise.ir import sizes
 from rise.ir.accesses import box_of, reads_in
@@ -18,13 +18,11 @@ from rise.rules.rule import like, scheduling_rule
 CACHE_LINE = 128
 
 
-def _stored(
-    gen: Gen, parts: dict[Term, tuple[Axis, ...]], suffix: str, place: Callable[[Term, Sequence[Axis]], Memory]
-) -> Store:
+def _stored(gen: Gen, parts: dict[Term, tuple[Axis, ...]], suffix: str, memories: Iterable[Memory]) -> Store:
     """`gen` after its `parts` have been stored over their axes, by units of its own level."""
     taken, binds, reads = names_in(gen), [], {}
-    for part, axes in parts.items():
-        variable = Var(name_after(part, suffix, taken), over(axes, part.type), place(part, axes))
+    for (part, axes), memory in zip(parts.items(), memories, strict=True):
+        variable = Var(name_after(part, suffix, taken), over(axes, part.type), memory)
         binds.append(Bind((variable,), Gen(axes, part, gen.level)))
         reads[part] = Read(variable, at_axes(axes))
     return Store(tuple(binds), gen.replace(body=replace(gen.body, reads)))
@@ -42,7 +40,7 @@ def stage(gen: Gen) -> Iterator[Term]:
         # Tiles that are swizzled suit copy engines and tensor cores; padded ones suit single threads.
         matrices = all(len(axes) > 1 for axes in parts.values())
         for memory in [Memory("shared", swizzle=128)] * matrices + [Memory("shared")]:
-            yield _stored(gen, parts, "tile", lambda *_, memory=memory: memory)  # type: ignore[misc]
+            yield _stored(gen, parts, "tile", [memory] * len(parts))
 
 
 def _is_packed(part: Term, axes: tuple[Axis, ...]) -> bool:
@@ -61,7 +59,7 @@ def repack(gen: Gen) -> Iterator[Term]:
     if gen.level in ("program", "grid") and (reduction := main_reduction(gen)):
         parts = {part: axes for part, axes in _reused(gen, reduction).items() if not _is_packed(part, axes)}
         if parts:
-            yield _stored(gen.replace(level="grid"), parts, "packed", aligned_rows)
+            yield _stored(gen.replace(level="grid"), parts, "packed", map(aligned_rows, parts, parts.values()))
 
 
 @scheduling_rule(like(FoldTiles))

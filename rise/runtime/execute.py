@@ -7,7 +7,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
-from rise.backend.plan import Buffer, Integer, Launch, Parameter, Plan, Pointer, Repeat, Step, TensorMap, Transfer
+from rise.backend.plan import (
+    LONGEST_MAPPED_AXIS,
+    Buffer,
+    Integer,
+    Launch,
+    Parameter,
+    Plan,
+    Pointer,
+    Repeat,
+    Step,
+    TensorMap,
+    Transfer,
+)
 from rise.ir.errors import LimitError, RiseIndexError, RiseValueError
 from rise.ir.sizes import Size, substitute
 from rise.ir.types import ScalarType
@@ -136,6 +148,8 @@ class _Walk(Generic[Storage]):
                 return BufferArgument(self.buffers[name], self.storage[name])
             case TensorMap(name, shape, strides, box, swizzle, offset):
                 extents = tuple(max(extent, 1) for extent in concrete_all(shape, sizes))
+                if max(extents) > LONGEST_MAPPED_AXIS:
+                    raise LimitError(f"{name}: this kernel takes axes up to {LONGEST_MAPPED_AXIS} long")
                 pitches = concrete_all(strides, sizes)
                 layout = extents, pitches, box, swizzle, concrete(offset, sizes)
                 return MapArgument(self.buffers[name], self.storage[name], *layout)

@@ -43,6 +43,8 @@ CLUSTER_START = 900
 STEP_OVERHEAD = 24
 SHARED_LATENCY = 30
 
+# The share of a copy's writes to shared memory that holds up reads of it.
+WRITE_CONTENTION = 0.75
 MOST_BLOCKS = 32
 MOST_REGISTERS, BASE_REGISTERS = 255, 32
 # An intermediate array that a schedule adds may be no larger than this.
@@ -138,9 +140,10 @@ def _units(frame: Frame, level: str, unit: Usage) -> Usage:
 
 
 def _shared_store(term: Store, frame: Frame, parts: Sequence[Usage], total: Usage) -> Usage:
-    """Copies overlap each other, and in a pipeline the body too: `startup` carries their span up to it."""
+    """Loads overlap each other, and copies in a pipeline the body too: `startup` carries their span up to it."""
     copies = [part.span for bind, part in zip(term.binds, parts, strict=False) if isinstance(bind.value, Copy)]
-    span = total.span - sum(copies) + 2 * BARRIER * (frame.ahead != "producer")
+    overlapped = MEMORY_LATENCY * max(sum(part.span > MEMORY_LATENCY for part in parts[:-1]) - len(copies) - 1, 0)
+    span = total.span - sum(copies) - overlapped + 2 * BARRIER * (frame.ahead != "producer")
     return total._replace(span=span, startup=sum(copies) - MEMORY_LATENCY * max(len(copies) - 1, 0))
 
 
@@ -169,7 +172,7 @@ def _mma(term: Mma, frame: Frame, operands: Usage) -> Usage:
 
 
 def _operand(term: AsFragment, frame: Frame) -> Usage:
-    if frame.level == "descriptor":
+    if isinstance(frame.operand, Descriptor):
         return Usage()
     count, width = math.prod(frame.shape(term.axes)), scalar_of(term.type).bytes
     requests = count * width / 512 if term.via else count / 32
@@ -183,7 +186,8 @@ def _copy(term: Copy, frame: Frame) -> Usage:
     size = layout.panels * layout.panel_bytes
     fetched = size * existing / math.prod(count for _, count in sharers(term, frame))
     issue = 0 if isinstance(term.via, BoxCopy) else size / 512 * 3
-    return Usage(MEMORY_LATENCY + size * existing / L2_BYTES_PER_CYCLE, 0, issue, issue, fetched, size * existing)
+    local = size * WRITE_CONTENTION / SHARED_BYTES_PER_CYCLE
+    return Usage(MEMORY_LATENCY + size * existing / L2_BYTES_PER_CYCLE, 0, issue, local, fetched, size * existing)
 
 
 def _epilogue(term: MapFragment, frame: Frame) -> Usage:

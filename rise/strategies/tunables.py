@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
-from rise.backend.check import Frame, usable_shared_bytes
+from rise.backend.check import Frame, contraction_of, usable_shared_bytes
 from rise.backend.shared_tiles import CHUNK
 from rise.hardware.declarations import Contraction
 from rise.hardware.targets import Target
@@ -75,7 +75,7 @@ def ring_depth(term: Pipeline, aim: Aim, step: Usage) -> Tunables:
 def block_proposals(term: MapBlocks, target: Target, below: list[Term], breadth: int) -> Iterator[tuple[Tunables, Aim]]:
     """`below` has every pattern that the body may come to hold."""
     products = {(part.primitive, part.roles): part for part in below if isinstance(part, Mma)}
-    for product in sorted(products.values(), key=lambda part: -part.primitive.rate):  # type: ignore[attr-defined]
+    for product in sorted(products.values(), key=lambda part: -contraction_of(part).rate):
         yield from _product_blocks(term.axes, product, target, breadth)
     if any(isinstance(part, FoldTiles) for part in below):
         yield from _register_blocks(term.axes, target)
@@ -135,8 +135,7 @@ def _register_blocks(axes: tuple[Axis, ...], target: Target) -> Iterator[tuple[T
 def _product_blocks(
     axes: tuple[Axis, ...], product: Mma, target: Target, breadth: int
 ) -> Iterator[tuple[Tunables, Aim]]:
-    primitive, (rows, columns, depth) = product.primitive, product.roles
-    assert isinstance(primitive, Contraction)
+    primitive, (rows, columns, depth) = contraction_of(product), product.roles
     batch = math.prod(_extent(axis) for axis in axes if axis not in product.roles)
     # Only an asynchronous instruction leaves the threads time enough to gain from staying resident, or from clusters.
     asynchronous = primitive.group is not None

@@ -32,6 +32,9 @@ PRODUCTS = {
     "residual": (lambda a, b, c: a @ b + c, halves((4096, 512), (512, 4096), (4096, 4096))),
     "into f32": (lambda a, b: rise.f32(a.T) @ rise.f32(b.T), halves((4096, 4096), (4096, 4096))),
     "small": (lambda a, b: a @ b, halves((512, 128), (128, 512))),
+    "middling": (lambda a, b: a @ b, halves((1024, 1024), (1024, 1024))),
+    "three warpgroups": (lambda a, b: a @ b, halves((2304, 1024), (1024, 2112))),
+    "batched": (lambda a, b: a @ b, halves((4096, 64, 64), (4096, 64, 64))),
     "deep": (lambda a, b: a @ b, halves((512, 16384), (16384, 512))),
     "symbolic": (lambda a, b: a @ b, halves((rise.Size("n"), 1024), (1024, 4096))),
 }
@@ -46,6 +49,13 @@ def test_default_products_neither_spill_nor_serialise(name, target, instruction,
     assert instruction in kernel.source and "#include" not in kernel.source
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"}, report
     assert "Performance Loss" not in report
+    for claimed in re.findall(r"claim_registers<(\d+)>", kernel.source):
+        # A claim waits for ever unless the block started with as many registers as its warps then hold.
+        threads, most = (
+            max(launch.threads for launch in kernel.launches),
+            max(map(int, re.findall(r"Used (\d+)", report))),
+        )
+        assert int(claimed) * (threads - 128) + 40 * 128 <= most * threads
 
 
 def many_patterns(x, indices, count):

@@ -7,6 +7,11 @@ DEVICE bool elect_one() {
   return elected;
 }
 
+// For a kernel that may have started early. The next such kernel may then start wherever there is room.
+DEVICE void await_earlier_kernels() {
+  asm volatile("griddepcontrol.wait; griddepcontrol.launch_dependents;" ::: "memory");
+}
+
 DEVICE void cluster_sync() { asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory"); }
 
 DEVICE void barrier_init(u32 bar, u32 count) {
@@ -37,8 +42,12 @@ DEVICE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory
 
 DEVICE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
+// ptxas may move uses of the results above the last wait, and then serialises all products to be safe. It moves
+// nothing across a loop, so that wait stands in one, which never repeats.
 template <int PENDING> DEVICE void wgmma_wait() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+  if constexpr (PENDING) asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(PENDING) : "memory");
+  else asm volatile("{ .reg .pred never; AGAIN: wgmma.wait_group.sync.aligned 0;"
+                    " setp.eq.u32 never, %0, 0; @never bra.uni AGAIN; }" ::"r"(gridDim.x) : "memory");
 }
 
 // Stops the compiler from moving a use of an accumulator across a wait.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from rise.ir.errors import DeviceError
@@ -48,16 +48,19 @@ class Kernel:
             layout, end = f"{layout}{offset - end}x{width}s", offset + width
         self._pack = struct.Struct(layout).pack
 
-    def ready(self, blocks: int, parameters: Sequence[bytes], stream: int) -> Callable[[], Any]:
-        """A launch with nothing left to work out, which may be called any number of times."""
+    def ready(self, blocks: int, parameters: Sequence[bytes], stream: int, early: bool = False) -> Callable[[], Any]:
+        """A launch with nothing left to work out, which may be called any number of times.
+
+        PyCUDA can neither launch on another library's stream, nor let a kernel start `early`.
+        """
         packed = self._pack(*parameters)
-        if not stream:
+        if not stream and not early:
             return partial(self._launch, (blocks,), (self._threads,), packed, self._shared_bytes, None)
-        cuda, memory = bindings(), ctypes.create_string_buffer(packed)
+        memory = ctypes.create_string_buffer(packed)
         pointers = (ctypes.c_void_p * len(self._offsets))(*[ctypes.addressof(memory) + at for at in self._offsets])
-        shape = (blocks, 1, 1, self._threads, 1, 1, self._shared_bytes)
-        arguments = (self._twin, *shape, cuda.CUstream(stream), ctypes.addressof(pointers), 0)
-        return partial(_launch_on_stream, cuda.cuLaunchKernel, arguments, (memory, pointers))
+        configuration = _configuration(blocks, self._threads, self._shared_bytes, stream, early)
+        arguments = (configuration, self._twin, ctypes.addressof(pointers), 0)
+        return partial(_launch_on_stream, bindings().cuLaunchKernelEx, arguments, (memory, pointers))
 
     @cached_property
     def _twin(self) -> Any:
@@ -74,6 +77,19 @@ class Kernel:
         if [None if status else width for status, _, width in found] != list(widths):
             raise DeviceError(f"the parameters of {self._name} are not those that its plan gives it")
         return [offset for _, offset, _ in found]
+
+
+@lru_cache(maxsize=1024)
+def _configuration(blocks: int, threads: int, shared_bytes: int, stream: int, early: bool) -> Any:
+    cuda = bindings()
+    configuration, overlap = cuda.CUlaunchConfig(), cuda.CUlaunchAttribute()
+    configuration.gridDimX, configuration.gridDimY, configuration.gridDimZ = blocks, 1, 1
+    configuration.blockDimX, configuration.blockDimY, configuration.blockDimZ = threads, 1, 1
+    configuration.sharedMemBytes, configuration.hStream = shared_bytes, cuda.CUstream(stream)
+    overlap.id = cuda.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    overlap.value.programmaticStreamSerializationAllowed = 1
+    configuration.attrs, configuration.numAttrs = [overlap], int(early)
+    return configuration
 
 
 def _natural_offsets(widths: Sequence[int]) -> list[int]:

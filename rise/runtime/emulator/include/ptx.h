@@ -50,6 +50,7 @@ DEVICE void async_proxy_fence() { emu::async_proxy_fence(); }
 
 DEVICE void named_barrier(int id, int threads) { emu::sync_named(id, threads); }
 DEVICE bool elect_one() { return threadIdx.x % 32 == 0; }
+DEVICE void await_earlier_kernels() {}
 DEVICE void cluster_sync() { emu::sync_cluster(); }
 DEVICE void barrier_init(u32 bar, u32 count) { emu::barrier_init(bar, count); }
 DEVICE void barrier_init_fence() {}
