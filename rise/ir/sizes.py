@@ -6,6 +6,7 @@ compares them structurally. Division floors, as in Python, and divisors are posi
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -25,18 +26,12 @@ class Expr(Interned):
     """An integer that is not known until a call, or until a loop runs."""
 
     def __add__(self, other: Size) -> Size:
-        return total((self, other)) if isinstance(other, int | Expr) else NotImplemented
+        return _add(self, other) if isinstance(other, int | Expr) else NotImplemented
 
     __radd__ = __add__
 
     def __mul__(self, other: Size) -> Size:
-        if not isinstance(other, int | Expr):
-            return NotImplemented
-        return _polynomial(
-            (tuple(sorted(left + right, key=_order)), a * b)
-            for left, a in monomials(self)
-            for right, b in monomials(other)
-        )
+        return _multiply(self, other) if isinstance(other, int | Expr) else NotImplemented
 
     __rmul__ = __mul__
 
@@ -201,6 +196,7 @@ def maximum(a: Size, b: Size) -> Size:
     return b if at_most(a, b) else a if at_most(b, a) else Binary("max", *sorted((a, b), key=_order))
 
 
+@lru_cache(maxsize=4096)
 def at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` is proved."""
     gap = b - a
@@ -275,6 +271,17 @@ def _polynomial(terms: Iterable[tuple[Monomial, int]]) -> Size:
     if len(ordered) == 1 and len(ordered[0][0]) == 1 and ordered[0][1] == 1:
         return ordered[0][0][0]
     return Polynomial(tuple(ordered))
+
+
+@lru_cache(maxsize=4096)
+def _add(left: Size, right: Size) -> Size:
+    return total((left, right))
+
+
+@lru_cache(maxsize=4096)
+def _multiply(left: Size, right: Size) -> Size:
+    pairs = itertools.product(monomials(left), monomials(right))
+    return _polynomial((tuple(sorted(x + y, key=_order)), a * b) for (x, a), (y, b) in pairs)
 
 
 def _undo_division(terms: dict[Monomial, int]) -> Size | None:

@@ -20,6 +20,8 @@ from rise.ir.types import ArrayType, shape_of
 
 # Operations that cost about as much as storing an element and reading it back.
 WORK_OF_A_STORE = 100
+# Each kernel that computes an array afresh reads all that it comes from. No more than this many do.
+MOST_READERS = 4
 # A loop of no more steps than this counts as part of an element's arithmetic.
 SHORT_LOOP = 32
 # An array this many times larger than what it is computed from, such as an outer product, is rarely worth storing.
@@ -115,8 +117,9 @@ class _Grouping:
         if reused and origin.reduced >= _elements(variable):
             # Something this large must be stored between the two loops. As the first one's epilogue it comes free.
             return False
-        budget = WORK_OF_A_STORE * (EXPANSION if _elements(variable) > EXPANSION * origin.elements else 1)
-        return len(copies) <= 1 or len(copies) * sum(origin.work.values()) <= budget
+        scale = EXPANSION if _elements(variable) > EXPANSION * origin.elements else 1
+        cheap = len(copies) * sum(origin.work.values()) <= scale * WORK_OF_A_STORE
+        return len(copies) <= 1 or (cheap and len({kernel for kernel, _ in copies}) <= scale * MOST_READERS)
 
     def _fuse(self, stage: Gen, variables: tuple[Var, ...], accesses: list[_Access]) -> None:
         for access in accesses:
