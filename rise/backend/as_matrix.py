@@ -151,14 +151,16 @@ class _StagedWrite:
             self.code.line(via.store.format(map=tensor_map, shared=shared, coordinates=at), via.group.commit)
 
     def _copy_out(self, tile: SharedTile, corner: Mapping[Axis, Size]) -> None:
-        """Neighbouring lanes write neighbouring elements of a row."""
-        kernel, code = self.kernel, self.code
+        """Neighbouring lanes write neighbouring runs of a row, as long as the array's alignment allows."""
+        kernel, code, width = self.kernel, self.code, tile.layout.shape[-1]
+        longest = math.gcd(_slots(tile), sizes.divisor_of(self.columns.extent))
+        any_row = [corner[axis] if axis is self.columns else axis for axis in self.axes]
+        run = self.sink.accesses(any_row, longest)[0].width
         kernel.synchronise("warp")
-        with code.loop("turn", _slots(tile), unroll=0) as turn:
-            row, column = code.unravel(turn * 32 + self.lane, (STAGING_ROWS, tile.layout.shape[-1]))
-            point = {**corner, self.rows: corner[self.rows] + row, self.columns: corner[self.columns] + column}
+        with code.loop("turn", _slots(tile) // run, unroll=0) as turn:
+            row, column = code.unravel(turn * 32 + self.lane, (STAGING_ROWS, width // run))
+            point = {**corner, self.rows: corner[self.rows] + row, self.columns: corner[self.columns] + column * run}
             with code.when(exists(kernel, self.axes, point)):
-                value = "*" + tile.pointer(code, tile.place(point))
-                self.sink.write(
-                    Expressions(kernel, self.holder.scope, {}), [point[axis] for axis in self.axes], [value]
-                )
+                (access,) = self.sink.accesses([point[axis] for axis in self.axes], run)
+                source = tile.pointer(code, tile.place(point))
+                code.line(f"store_vector<{run}>({access.pointer(0)}, load_vector<{run}>({source}));")

@@ -38,6 +38,8 @@ from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, S
 
 # Cycles.
 LAUNCH = 3300
+# What a further launch, and its scratch memory, cost the host.
+EXTRA_LAUNCH = 1500
 BLOCK_START = 250
 CLUSTER_START = 900
 STEP_OVERHEAD = 24
@@ -77,6 +79,7 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case Store(binds) if frame.level == "grid":
             if any(_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
+            return total.then(Usage(EXTRA_LAUNCH * len(binds)))
         case Store():
             return _shared_store(term, frame, parts, total)
         case Mma():
@@ -207,7 +210,8 @@ def _write(term: AsMatrix, frame: Frame) -> Usage:
     if term.via:
         local = size / SHARED_BYTES_PER_CYCLE * (1 if term.gatherer else 1.5)
     elif term.staged:
-        local = count / 32 * (3 if term.gatherer else 3.5)
+        whole_chunks = place and thread_cost.is_one_access(place, axes[-1], 16 // scalar_of(term.type).bytes)
+        local = count / 32 * ((1.5 if whole_chunks else 3) + (0 if term.gatherer else 0.5))
     else:
         # Each request of a fragment's layout touches 8 rows.
         local = count / 32 * (4 if place and thread_cost.is_one_access(place, axes[-1], 2) else 8)
