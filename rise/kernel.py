@@ -6,27 +6,30 @@ import dataclasses
 import json
 import os
 import zipfile
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from rise.backend.plan import Launch, Plan, Repeat, Step
+from rise.backend.plan import Launch, Plan
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.indexed import Bind, Store
 from rise.ir.terms import Lambda, Term, table
 from rise.ir.types import leaf_types, scalar_of, shape_of
 from rise.ir.values import assemble, leaves_of
+from rise.lang.narrowing import Narrowing
 from rise.runtime.describe import signature
 from rise.runtime.executable import Call, Executable
 from rise.runtime.host import to_host
+from rise.runtime.launch_list import LaunchList
 from rise.runtime.serialise import plan_from_data, plan_to_data
 from rise.strategies import derivation as derivations
 from rise.strategies.derivation import Derivation
 
 FORMAT = 1
 _RECORD = "kernel.json"
+_NARROWINGS = "narrowings.json"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -78,8 +81,8 @@ def _tuples(data: Any) -> Any:
 class Kernel:
     """One schedule of a program for arguments of given types. Call it as you would the program."""
 
-    def __init__(self, compiled: Compiled, captured: Sequence[Any] = ()) -> None:
-        self._compiled, self._captured = compiled, tuple(captured)
+    def __init__(self, compiled: Compiled, captured: Sequence[Any] = (), narrowings: Sequence[Narrowing] = ()) -> None:
+        self._compiled, self._captured, self._narrowings = compiled, tuple(captured), tuple(narrowings)
         self._calls: dict[Hashable, Call] = {}
 
     @property
@@ -100,9 +103,9 @@ class Kernel:
         return self._compiled.plan
 
     @property
-    def launches(self) -> tuple[Launch, ...]:
+    def launches(self) -> Sequence[Launch]:
         """Each launch of a call. A loop whose count is known only then is listed once."""
-        return tuple(_launches(self.plan.steps))
+        return LaunchList(self.plan.steps)
 
     @cached_property
     def term(self) -> Term:
@@ -135,9 +138,15 @@ class Kernel:
 
     def bound(self, args: tuple[Any, ...]) -> Call:
         """The quickest way to call it with any arguments that have the signature of these."""
-        captured = self._captured
+        captured, narrowings = self._captured, self._narrowings
         call = self._compiled.executable.bound(args + captured)
-        return (lambda args, out: call(args + captured, out)) if captured else call
+
+        def checked(args: tuple[Any, ...], out: Any) -> Any:
+            for narrowing in narrowings:
+                narrowing.check(args)
+            return call(args + captured, out)
+
+        return checked if captured or narrowings else call
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a zip file that `rise.load` opens: JSON, and the raw bytes of the arrays that the program captured."""
@@ -145,6 +154,7 @@ class Kernel:
         try:
             with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
                 archive.writestr(_RECORD, self._compiled.to_json())
+                archive.writestr(_NARROWINGS, json.dumps(self._narrowings))
                 for number, leaf in enumerate(self._captured_leaves()):
                     archive.writestr(f"captured/{number}", leaf.tobytes())
             os.replace(partial, path)
@@ -165,28 +175,20 @@ class Kernel:
         )
 
 
-def _launches(steps: Iterable[Step]) -> Iterator[Launch]:
-    for step in steps:
-        if isinstance(step, Launch) and step.blocks != 0:
-            yield step
-        elif isinstance(step, Repeat):
-            fixed = step.times if isinstance(step.times, int) and step.until is None else 1
-            yield from tuple(_launches(step.test + step.body)) * fixed
-
-
 def load(path: str | os.PathLike[str]) -> Kernel:
     """The kernel that `Kernel.save` wrote. It holds CUDA text that will be run, so load only files that you trust."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(os.fspath(path)) as archive:
             compiled = Compiled.from_json(archive.read(_RECORD))
+            narrowings = [Narrowing(*data) for data in json.loads(archive.read(_NARROWINGS))]
             stored = (archive.read(f"captured/{number}") for number in range(len(archive.namelist())))
             captured = [
                 assemble(type_, [_array(next(stored), leaf) for leaf in leaf_types(type_)])
                 for type_ in compiled.plan.argument_types[len(compiled.parameters) :]
             ]
     except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
-        raise RiseValueError(f"{os.fspath(path)} is not a kernel that can be loaded: {error}") from error
-    return Kernel(compiled, captured)
+        raise RiseValueError(f"{path} is not a kernel that can be loaded: {error}") from error
+    return Kernel(compiled, captured, narrowings)
 
 
 def _array(data: bytes, type_: Any) -> np.ndarray[Any, Any]:

@@ -10,7 +10,8 @@ from typing import Any
 from rise.compiler import Request, choose_target
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.terms import Term
-from rise.kernel import Kernel
+from rise.kernel import Compiled, Kernel
+from rise.lang.outlines import map_leaves
 from rise.lang.trace import Argument, Traced, trace, tracing
 from rise.runtime.describe import describe, signature
 from rise.runtime.executable import Call
@@ -45,7 +46,7 @@ class Program:
             traced, request = self._request(args, keywords, None)
             if len(self._calls) >= _MOST_SIGNATURES:
                 self._calls.clear()
-            known = self._calls[key] = traced.is_current, Kernel(request.best(), traced.hidden).bound(args)
+            known = self._calls[key] = traced.is_current, _kernel(request.best(), traced).bound(args)
         return known[1](args, out)
 
     def trace(self, /, *args: Any, **keywords: Any) -> Term:
@@ -56,6 +57,8 @@ class Program:
         """What the reference interpreter gives, with no rewriting."""
         args, keywords = self._split(args, keywords)
         traced = self._trace(args, keywords)
+        for narrowing in traced.narrowings:
+            narrowing.check(args)
         return evaluate(traced.term, *args, *traced.hidden)
 
     def compile(
@@ -73,7 +76,7 @@ class Program:
         if strategy and target is None and strategy.target != choose_target(None).name:
             target = strategy.target
         traced, request = self._request(*self._split(args, keywords), target)
-        return Kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced.hidden)
+        return _kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced)
 
     def explore(
         self, /, *args: Any, target: str | None = None, rules: Sequence[Any] = (), limit: int = 20, **keywords: Any
@@ -82,7 +85,7 @@ class Program:
         if not isinstance(limit, int) or limit < 1:
             raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
         traced, request = self._request(*self._split(args, keywords), target)
-        return [Kernel(compiled, traced.hidden) for compiled in request.variants(limit, rules)]
+        return [_kernel(compiled, traced) for compiled in request.variants(limit, rules)]
 
     def _split(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Run-time arguments in order, and compile-time constants by name."""
@@ -99,7 +102,9 @@ class Program:
         return bound.args, bound.kwargs
 
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
-        return trace(self._function, [Argument(each.type, each.weak) for each in map(describe, args)], keywords)
+        return trace(
+            self._function, [Argument(describe(arg).type, map_leaves(_weakness, arg)) for arg in args], keywords
+        )
 
     def _request(self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None) -> tuple[Traced, Request]:
         traced = self._trace(args, keywords)
@@ -118,6 +123,14 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<program {getattr(self, '__qualname__', self._function)}>"
+
+
+def _weakness(value: Any) -> bool | None:
+    return None if value is None else type(value) in (int, float)
+
+
+def _kernel(compiled: Compiled, traced: Traced) -> Kernel:
+    return Kernel(compiled, traced.hidden, traced.narrowings)
 
 
 def _constants_key(keywords: dict[str, Any]) -> Hashable:

@@ -17,6 +17,10 @@ class ShapeError(RiseValueError):
     """Sizes that conflict, or that break a pattern's condition."""
 
 
+class RiseOverflowError(RiseError, OverflowError):
+    """A Python integer that does not fit the type it meets."""
+
+
 class RiseIndexError(RiseError, IndexError):
     """An index out of range."""
 

@@ -1,6 +1,6 @@
 """How large a program may be. Tracing and parsing refuse anything larger with a `LimitError`."""
 
-MAX_TERMS = 200_000
+MAX_TERMS = 100_000
 """Distinct terms in one program. An elementwise operation on arrays takes about five."""
 
 MAX_NESTING = 64

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rise.ir import sizes
-from rise.ir.errors import LimitError, RiseTypeError, RiseValueError, ShapeError
+from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, RiseValueError, ShapeError
 from rise.ir.limits import MAX_NESTING
 from rise.ir.sizes import Size, Symbol
 from rise.ir.terms import Condition
@@ -108,13 +108,18 @@ def _as_array(value: Any) -> NDArray:
     if isinstance(value, np.ma.MaskedArray):
         raise RiseTypeError("masked arrays are not supported; pass `array.filled(value)`")
     if type(value) is int and not -(1 << 63) <= value < 1 << 63:
-        raise RiseValueError(f"a Python integer of {value.bit_length()} bits does not fit i64")
+        raise RiseOverflowError(f"a Python integer of {value.bit_length()} bits does not fit i64")
     try:
         array = np.asarray(value)
     except ValueError as error:
-        raise RiseValueError(f"this {type(value).__name__} is not a rectangular array") from error
+        raise RiseValueError(
+            f"this {type(value).__name__} is not a rectangular array; use a tuple for unlike items"
+        ) from error
     if array.dtype.kind in "OUS" and not isinstance(value, np.ndarray):
-        raise RiseTypeError(f"this {type(value).__name__} is not a number or an array of numbers")
+        raise RiseTypeError(
+            f"this {type(value).__name__} is not a number, an array of numbers, a tuple or a dict; "
+            "to pass a constant of any kind, make its parameter keyword-only"
+        )
     return array
 
 
@@ -131,7 +136,7 @@ def _leaf(value: Any, type_: Type) -> NDArray:
     with np.errstate(over="ignore"):
         converted = array.astype(scalar.dtype)
     if scalar.kind != "f" and not np.array_equal(converted, array):
-        raise RiseValueError(f"{value} is out of range for {scalar}")
+        raise RiseOverflowError(f"{value} is out of range for {scalar}")
     return converted
 
 

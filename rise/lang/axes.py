@@ -57,7 +57,13 @@ def as_sizes(pattern: str, value: Any) -> tuple[Size, ...]:
 
 def as_shape(pattern: str, value: Any) -> tuple[Size, ...]:
     check_rank(len(as_tuple(value)))
-    return as_sizes(pattern, value)
+    return _check_count(pattern, as_sizes(pattern, value))
+
+
+def _check_count(pattern: str, lengths: Sequence[Size]) -> tuple[Size, ...]:
+    if isinstance(count := sizes.product(lengths), int) and count >= 1 << 63:
+        raise ShapeError(f"{pattern}: an array of shape {tuple(lengths)} is too large")
+    return tuple(lengths)
 
 
 def as_axis(pattern: str, axis: Any, count: int) -> int:
@@ -121,7 +127,7 @@ def drop(term: Term, axis: int) -> Term:
 
 
 def iota(length: Size) -> Term:
-    return Generate(function_of(lambda i: i, [I64], "i"), (length,))
+    return Generate(function_of(lambda i: i, [I64], "i"), _check_count("arange", [length]))
 
 
 def common_shape(pattern: str, terms: Sequence[Term]) -> tuple[Size, ...]:
@@ -141,8 +147,7 @@ def broadcast(pattern: str, term: Term, target: Sequence[Size]) -> Term:
     own, added = shape(term), len(target) - rank(term)
     if added < 0 or any(size not in (1, wanted) for size, wanted in zip(own, target[added:], strict=True)):
         raise ShapeError(f"{pattern}: {term.type} cannot be broadcast to the shape {tuple(target)}")
-    if isinstance(count := sizes.product(target), int) and count >= 1 << 63:
-        raise ShapeError(f"{pattern}: an array of shape {tuple(target)} is too large")
+    _check_count(pattern, target)
     for axis, wanted in enumerate(target[added:]):
         if own[axis] != wanted:
             term = Replicate(drop(term, axis), wanted, axis)

@@ -9,8 +9,8 @@ from typing import Any
 
 from rise.ir.errors import LimitError, RiseTypeError
 from rise.ir.limits import MAX_NESTING, MAX_TERMS
-from rise.ir.terms import Var
-from rise.ir.types import Type
+from rise.ir.terms import Term, Var
+from rise.ir.types import ScalarType, Type
 from rise.lang.snapshot import Snapshot
 
 
@@ -27,11 +27,14 @@ class Context:
         """The captured arrays that become arguments: device arrays, and snapshots of NumPy's."""
         self.snapshots: dict[Hashable, Snapshot] = {}
         """The latest snapshot of each captured NumPy array, by where it lies."""
+        self.narrowed: dict[tuple[Term, ScalarType], None] = {}
+        """Each run-time Python integer that has met a narrower type, with that type."""
+        self.nesting = 0
+        """How many functions are open."""
         self.probing = False
         """Whether only types are wanted: the terms that are built now will be dropped."""
         self._names: dict[str, tuple[str, int]] = {}
         self._counts: dict[str, int] = {}
-        self._nesting = 0
         self._spent = 0
 
     def fresh(self, stem: str, type_: Type) -> Var:
@@ -64,15 +67,15 @@ class Context:
     @contextmanager
     def binding(self, params: Sequence[Var]) -> Iterator[None]:
         """The body of a function."""
-        if self._nesting >= MAX_NESTING:
+        if self.nesting >= MAX_NESTING:
             raise LimitError(f"functions nest more than {MAX_NESTING} deep")
         self.spend(len(params) + 2)
-        self._nesting += 1
+        self.nesting += 1
         self.live.update(params)
         try:
             yield
         finally:
-            self._nesting -= 1
+            self.nesting -= 1
             self.live.difference_update(params)
 
     @contextmanager

@@ -34,7 +34,7 @@ def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Term:
 
 @numpy_function
 def copy(a: Any, order: str = "K") -> Term:
-    """The array itself, since traced values never change."""
+    """The same elements, which `+=` on the original leaves alone."""
     return array_term(a)
 
 

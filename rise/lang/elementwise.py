@@ -15,7 +15,7 @@ from rise.lang.axes import broadcast, common_shape, rank
 from rise.lang.dtypes import Kind, converts, extremes, promote, resolve, scalar_type
 from rise.lang.operands import cast, kind_of, map_terms, operand, term_of
 from rise.lang.scalars import COMPARISONS, DEFINITIONS, U64, op
-from rise.lang.values import is_python_number, is_weak, items_of, wrap
+from rise.lang.values import is_python_number, is_weak, items_of
 
 _PROMOTES_AS = {"rsqrt": "sqrt", "erf": "sqrt"}
 
@@ -78,7 +78,8 @@ def check_converts(pattern: str, value: Any, to: ScalarType) -> None:
 
 def unchecked(value: Any) -> Any:
     """Where NumPy lets a Python integer wrap round rather than overflow: in `where` and `pad`."""
-    return wrap(term_of(value), weak=True) if type(value) is int and abs(value) <= extremes(I64)[1] else value
+    too_long = is_python_number(value) and abs(value) > extremes(I64)[1]
+    return term_of(value) if is_weak(value) and kind_of(value) is int and not too_long else value
 
 
 def select(condition: Any, x: Any, y: Any) -> Term:
@@ -106,7 +107,7 @@ def fill(pattern: str, value: Any, type_: Type) -> Term:
     assert isinstance(element, TupleType)
     if isinstance(value, dict) and set(value) == set(element.names or ()):
         value = tuple(value[name] for name in element.names or ())
-    if is_weak(value):
+    if is_weak(value) or (isinstance(value, Term) and value.type is I64):
         value = (value,) * len(element.items)
     if isinstance(value, tuple) and len(value) == len(element.items):
         value = Tuple(tuple(map(partial(fill, pattern), value, element.items)), element.names)

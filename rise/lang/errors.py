@@ -18,12 +18,15 @@ class AxisError(RiseValueError, np.exceptions.AxisError):
         return str(self.args[0])
 
 
-class RiseOverflowError(RiseError, OverflowError):
-    """A Python integer that does not fit the type it meets."""
-
-
 class RiseAttributeError(RiseError, AttributeError):
     """A name that is neither a method nor a field."""
+
+
+class RiseKeyError(RiseValueError, KeyError):
+    """A name that a dict lacks. It is also a ValueError, as NumPy's error for a structured array is."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class UnknownTruthError(RiseTypeError, RiseValueError):

@@ -6,13 +6,14 @@ from typing import Any
 
 from rise.ir.errors import RiseTypeError
 from rise.ir.patterns import Accumulate, Fold, Iterate, Reduce, Replicate, Scan
-from rise.ir.terms import Term
-from rise.ir.types import I64, element_of
+from rise.ir.terms import Cast, Lambda, Op, Term
+from rise.ir.types import F32, HALVES, I64, element_of
 from rise.lang.axes import rank, shape
 from rise.lang.dtypes import strong
 from rise.lang.operands import call, cast, function_of, kind_of, parameter_names, term_of
 from rise.lang.patterns import sequence
 from rise.lang.public import Function, public
+from rise.lang.reductions import unrounded
 from rise.lang.state import State
 
 
@@ -20,9 +21,23 @@ def _combine(pattern: type[Reduce | Fold | Accumulate], f: Function, xs: Any, in
     array = sequence(pattern.keyword, xs)
     state = State(pattern.keyword, f, init, element_of(array.type, 1))
     step, start = state.settle(), state.initial()
+    if pattern is Reduce and step is not None:
+        step, array = _summing_unrounded(step, array)
     if issubclass(pattern, Accumulate):
         return Replicate(start, shape(array)[0]) if step is None else pattern(step, array, start)
     return state.view(start if step is None else pattern(step, array, start))
+
+
+def _summing_unrounded(step: Lambda, array: Term) -> tuple[Lambda, Term]:
+    """Where a step adds halves to an f32 total, the products among them are not rounded."""
+    total, element = step.params
+    match step.body:
+        case Op("add", (Cast(half), other) | (other, Cast(half))) if other is total and total.type is F32:
+            if half.type in HALVES and half is not element:
+                return Lambda(step.params, Op("add", (total, cast(unrounded(half), F32)))), array
+            if half.type in HALVES and (wide := unrounded(array)) is not array:
+                return function_of(lambda *pair: Op("add", pair), [F32, F32], "ab"), wide
+    return step, array
 
 
 @public

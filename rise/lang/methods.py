@@ -17,7 +17,7 @@ from rise.ir.terms import Term
 from rise.ir.types import BOOL, TupleType, element_of, scalar_of
 from rise.lang import creation, indexing, loops, patterns, products, shaping, ufuncs, updates
 from rise.lang.axes import as_size, broadcast, rank, shape
-from rise.lang.context import check_size
+from rise.lang.context import check_size, current
 from rise.lang.dtypes import dtype_of
 from rise.lang.elementwise import apply, check_converts
 from rise.lang.errors import RiseAttributeError, UnknownTruthError
@@ -52,6 +52,7 @@ _COMPARISONS = {
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 _LOGICAL = ("bitwise_and", "bitwise_or", "bitwise_xor", "invert")
 """In any other operator, Python takes a bool for an int."""
+_ALIASES = ("numpy.lib.stride_tricks.sliding_window_view", "numpy.linalg.matmul", "numpy.linalg.vecdot")
 _NUMPY_METHODS = (
     "all any argmax argmin astype clip cumprod cumsum diagonal dot max mean min prod ravel repeat round squeeze "
     "std sum swapaxes trace var"
@@ -74,8 +75,15 @@ def _operate(name: str, *operands: Any) -> Any:
 
 
 def _update(name: str, target: Any, other: Any) -> Any:
-    """`target += other`. Only the name is rebound, but an array keeps its shape and type as it does in NumPy."""
-    return _assigned(name, array_term(target), _operate(name, target, other))
+    """`target += other`. As in NumPy, an array keeps its shape and type, and all its names see the change.
+
+    A pattern's function has no effects, so there an array from outside stays as it is.
+    """
+    result = _assigned(name, array_term(target), _operate(name, target, other))
+    if target.ndim == 0 or target._nesting != current().nesting:
+        return result
+    target._term = unwrap(result)
+    return target
 
 
 def _assigned(name: str, target: Term, result: Any) -> Any:
@@ -122,7 +130,7 @@ def _array_ufunc(self: Value, ufunc: np.ufunc, method: str, *inputs: Any, **keyw
 
 def _array_function(self: Value, function: Function, types: Any, args: Any, keywords: Any) -> Any:
     name = f"{function.__module__}.{function.__name__}"
-    known = name.removeprefix("numpy.").removeprefix("lib.stride_tricks.")
+    known = function.__name__ if name in _ALIASES else name.removeprefix("numpy.")
     if known not in NUMPY_FUNCTIONS:
         raise RiseTypeError(f"{name} is not supported on traced values")
     return NUMPY_FUNCTIONS[known](*args, **keywords)
@@ -146,6 +154,10 @@ def _iterate(self: Value) -> Iterator[Any]:
     return (wrap(indexing.subscript(unwrap(self), position)) for position in range(length))
 
 
+def _contains(self: Value, item: Any) -> bool:
+    return item in indexing.record_fields(self._term) if isinstance(item, str) else _truth(self)
+
+
 def _field(self: Value, name: str) -> Any:
     if name.startswith("__") or name in Value.__slots__:
         raise AttributeError(name)
@@ -154,8 +166,8 @@ def _field(self: Value, name: str) -> Any:
         return wrap(indexing.subscript(unwrap(self), name))
     if name == "real" and not names:
         return self
-    if name == "keys" and names:
-        return lambda: names
+    if name in ("keys", "values", "items") and names:
+        return getattr({key: wrap(indexing.subscript(unwrap(self), key)) for key in names}, name)
     raise RiseAttributeError(f"{self._term.type} has no field or method {name!r}")
 
 
@@ -187,12 +199,17 @@ _NUMBER_HINT = (
     "{value} is not known when tracing, so it cannot become a Python number; "
     "cast with rise.f32(x) or rise.i64(x), and use rise.sqrt and the like in place of math's functions"
 )
+_SIZE_HINT = (
+    "the size {value} is symbolic, so it cannot be a Python integer; in place of np.zeros, np.arange and the like use "
+    "rise.zeros and rise.arange, and in place of range use rise.generate or rise.iterate"
+)
 _MEMBERS: dict[str, Any] = {
     "shape": property(lambda self: tuple(map(wrap_size, shape(self._term)))),
     "ndim": property(lambda self: rank(self._term)),
     "size": property(lambda self: wrap_size(sizes.product(shape(self._term)))),
     "dtype": property(lambda self: dtype_of(element_of(self._term.type))),
     "itemsize": property(lambda self: self.dtype.itemsize),
+    "nbytes": property(lambda self: self.size * self.dtype.itemsize),
     "conj": lambda self: self,
     "T": property(patterns.transpose),
     "mT": property(lambda self: shaping.swapaxes(self, -1, -2)),
@@ -213,9 +230,11 @@ _MEMBERS: dict[str, Any] = {
     "__getattr__": _field,
     "__len__": _length,
     "__iter__": _iterate,
+    "__contains__": _contains,
+    "__format__": lambda self, spec: repr(self),
     "__round__": lambda self, decimals=0: ufuncs.round_(self, decimals),
-    "__copy__": lambda self: self,
-    "__deepcopy__": lambda self, memo: self,
+    "__copy__": lambda self: wrap(unwrap(self), self._weak),
+    "__deepcopy__": lambda self, memo: self.__copy__(),
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
     "__bool__": _truth,
@@ -226,10 +245,10 @@ _MEMBERS: dict[str, Any] = {
         "rise.iterate or rise.generate; to make an argument a constant, make its parameter keyword-only"
     ),
     "__array__": _refusal(
-        f"{{value}} has no data when tracing, so NumPy cannot convert it. {_TABLE_HINT}; to build an array use "
-        "rise.asarray, to cast use rise.f32(x) or x.astype, and to replace a part use xs.at[...].set(v)"
+        f"{{value}} has no data when tracing, so NumPy cannot convert it. {_TABLE_HINT}; to build an array from a "
+        "list use rise.asarray, to cast use rise.f32(x) or x.astype, and to replace a part use xs.at[...].set(v)"
     ),
-    **{name: _refusal(_NUMBER_HINT) for name in ("__int__", "__float__", "__complex__", "item", "tolist")},
+    **{name: _refusal(_NUMBER_HINT) for name in ("__int__", "__float__", "__complex__", "__trunc__", "item", "tolist")},
 }
 
 
@@ -244,6 +263,7 @@ def install() -> None:
         setattr(Value, name, member)
 
     size_members: dict[str, Any] = {"__hash__": lambda self: hash(self._size)}
+    size_members |= dict.fromkeys(("__index__", "__array__"), _refusal(_SIZE_HINT))
     for symbol in ("add", "sub", "mul", "floordiv", "mod"):
         size_members[f"__{symbol}__"] = size_members[f"__i{symbol}__"] = _size_operator(symbol, _ARITHMETIC[symbol])
         size_members[f"__r{symbol}__"] = _size_operator(symbol, _ARITHMETIC[symbol], reflected=True)

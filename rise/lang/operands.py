@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from rise.ir.errors import LimitError, RiseTypeError, ShapeError
+from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, ShapeError
 from rise.ir.limits import MAX_NESTING
-from rise.ir.patterns import Concat, Map, Replicate
-from rise.ir.sizes import Expr
+from rise.ir.patterns import Concat, Map, Replicate, Require
+from rise.ir.sizes import Expr, at_most
 from rise.ir.terms import Cast, Const, Idx, Lambda, Term, Tuple, const, table
-from rise.ir.types import BOOL, F64, ScalarType, Type, array_of, element_of, shape_of, type_of_dtype
+from rise.ir.types import BOOL, F64, I64, ScalarType, Type, array_of, element_of, shape_of, type_of_dtype
 from rise.lang.context import current
 from rise.lang.dtypes import Kind, element_type, extremes, promote, strong
-from rise.lang.errors import RiseOverflowError
+from rise.lang.narrowing import check_fits
 from rise.lang.public import check_call
 from rise.lang.snapshot import Snapshot
 from rise.lang.values import Value, check_rank, holds_traced, is_python_number, is_weak, unwrap, wrap
@@ -139,14 +139,26 @@ def cast(value: Any, to: ScalarType) -> Term:
         return term
     if isinstance(term, Const):
         return const(term.value, to)
+    if is_weak(value) and term.type is I64 and to.kind in "iu":
+        term = _fitting(term, to)
     return map_terms(lambda x: Cast(x, to), [term], len(shape_of(term.type)))
 
 
+def _fitting(integer: Term, to: ScalarType) -> Term:
+    """A run-time Python integer, which each call is to refuse if it does not fit."""
+    if isinstance(integer, Idx):
+        size, (low, high) = integer.value, extremes(to)
+        for room in (size - low, min(high, extremes(I64)[1]) - size):
+            if not at_most(0, room):
+                integer = Require(integer, room, False, f"the size {size} is out of bounds for {to}")
+    elif not current().probing:
+        current().narrowed[integer, to] = None
+    return integer
+
+
 def _number(value: int | float, to: ScalarType) -> Term:
-    low, high = extremes(to)
     if to.kind in "iu":
-        if not low <= value <= high:
-            raise RiseOverflowError(f"the Python number {value} is out of bounds for {to}")
+        check_fits(value, to)
         return const(np.array(int(value), to.dtype), to)
     try:
         return const(float(value), to)

@@ -20,6 +20,8 @@ from rise.lang.values import wrap
 
 def sequence(pattern: str, xs: Any) -> Term:
     """The array that a pattern runs over."""
+    if callable(xs):
+        raise RiseTypeError(f"{pattern}: needs an array, found a function; the function comes first")
     if isinstance(xs, tuple) and any(rank(term_of(item)) for item in xs):
         raise RiseTypeError(f"{pattern}: needs an array, found the tuple {term_of(xs).type}; use zip or stack")
     term = array_term(xs)

@@ -7,8 +7,8 @@ from typing import Any
 
 from rise.ir import sizes
 from rise.ir.errors import RiseTypeError
-from rise.ir.patterns import Reduce, Scan, Zip
-from rise.ir.terms import Get, Lambda, Term, Tuple, const
+from rise.ir.patterns import Map, Reduce, Scan, Zip
+from rise.ir.terms import Get, Lambda, Op, Term, Tuple, const
 from rise.ir.types import BOOL, F32, F64, HALVES, I64, ScalarType, scalar_of
 from rise.lang.axes import along, as_axes, broadcast, insert, iota, move, rank, require, shape
 from rise.lang.dtypes import extremes, resolve, scalar_type, strong
@@ -42,7 +42,19 @@ def _operands(name: str, a: Any, dtype: Any) -> Term:
         scalar = scalar_type(dtype)
     elif name in ("add", "multiply") and scalar.kind != "f":
         scalar = U64 if scalar.kind == "u" else I64
+    if name == "add" and scalar is F32 and scalar_of(term.type) in HALVES:
+        term = unrounded(term)
     return cast(term, resolve(name, (scalar, scalar))[0])
+
+
+def unrounded(term: Term) -> Term:
+    """An array of halves, in f32 if it is a product: a product that feeds a sum is not rounded."""
+    match term:
+        case Op("multiply", factors):
+            return op("multiply", *(cast(factor, F32) for factor in factors))
+        case Map(Lambda(params, body), arrays, depth):
+            return Map(Lambda(params, unrounded(body)), arrays, depth)
+    return term
 
 
 def _monoid(name: str, scalar: ScalarType) -> tuple[Lambda, Term]:

@@ -16,6 +16,7 @@ from rise.lang.context import current
 from rise.lang.dtypes import converts, extremes
 from rise.lang.elementwise import fill
 from rise.lang.operands import call, field_names, function_of, kind_of, operand, parameter_names, term_of
+from rise.lang.outlines import leaves_of, parts_of, view
 from rise.lang.public import Function
 from rise.lang.scalars import U64
 from rise.lang.values import is_python_number, is_weak, items_of, wrap
@@ -37,7 +38,7 @@ class State:
         self._pattern, self._f, self._template = pattern, f, init
         self._elements = [] if element is None else [element]
         self._names = parameter_names(pattern, f, 1 + len(self._elements))
-        self._given = [operand(value) for value in _leaves(init)]
+        self._given = [operand(value) for value in leaves_of(init)]
         self._leaves = [_leaf(value) for value in self._given]
         self._open = [is_weak(value) for value in self._given]
 
@@ -68,7 +69,7 @@ class State:
 
     def view(self, term: Term) -> Any:
         """What the user's code sees of a state."""
-        return _view(self._template, term, iter(self._leaves))
+        return view(self._template, term, (leaf.weak for leaf in self._leaves))
 
     def _guess(self) -> None:
         try:
@@ -142,49 +143,21 @@ def _after(leaf: _Leaf, value: Any) -> _Leaf:
     return leaf if is_weak(value) and _holds(leaf.type, value) else _leaf(value)
 
 
-def _parts(template: Any) -> list[Any] | None:
-    if isinstance(template, dict):
-        return list(template.values())
-    return list(template) if isinstance(template, tuple) else None
-
-
-def _leaves(template: Any) -> list[Any]:
-    parts = _parts(template)
-    return [template] if parts is None else [leaf for part in parts for leaf in _leaves(part)]
-
-
 def _build(template: Any, terms: Iterator[Term]) -> Term:
-    parts = _parts(template)
+    parts = parts_of(template)
     return next(terms) if parts is None else Tuple(tuple(_build(p, terms) for p in parts), field_names(template))
 
 
 def _build_type(template: Any, leaves: Iterator[_Leaf]) -> Type:
-    parts = _parts(template)
+    parts = parts_of(template)
     if parts is None:
         return next(leaves).type
     return TupleType(tuple(_build_type(part, leaves) for part in parts), field_names(template))
 
 
-def _view(template: Any, term: Term, leaves: Iterator[_Leaf]) -> Any:
-    parts = _parts(template)
-    if parts is None:
-        return wrap(term, next(leaves).weak)
-    items = [_view(part, item, leaves) for part, item in zip(parts, items_of(term), strict=True)]
-    if isinstance(template, dict):
-        return _Fields(zip(template, items, strict=True))
-    return getattr(template, "_make", tuple)(items)
-
-
-class _Fields(dict[str, Any]):
-    """A record whose fields may be weak."""
-
-    def __getattribute__(self, name: str) -> Any:
-        return self[name] if name in self and name not in ("keys", "values") else super().__getattribute__(name)
-
-
 def _match(template: Any, result: Any) -> list[Any] | None:
     """What `result` has at each leaf of the template, or None if it is built otherwise."""
-    parts = _parts(template)
+    parts = parts_of(template)
     if parts is None:
         return [result if is_weak(result) else term_of(result)]
     if isinstance(result, list) and isinstance(template, tuple):
@@ -202,7 +175,7 @@ def _match(template: Any, result: Any) -> list[Any] | None:
 
 
 def _leaf_types(template: Any, type_: Type) -> list[Type] | None:
-    parts = _parts(template)
+    parts = parts_of(template)
     if parts is None:
         return [type_]
     if not isinstance(type_, TupleType) or len(type_.items) != len(parts):

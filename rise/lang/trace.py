@@ -17,10 +17,12 @@ from rise.lang.context import Context, activate, check_size, current, tracing
 from rise.lang.dtypes import dtype_of, element_type
 from rise.lang.errors import locate
 from rise.lang.guard import Guard
+from rise.lang.narrowing import Narrowing, narrowings
 from rise.lang.operands import call, constant, function_of, parameter_names, term_of
+from rise.lang.outlines import leaves_of, view
 from rise.lang.public import Function
 from rise.lang.snapshot import Snapshot
-from rise.lang.values import is_traced, wrap
+from rise.lang.values import is_traced
 
 __all__ = ["Argument", "Traced", "compute", "is_traced", "trace", "tracing"]
 
@@ -30,8 +32,8 @@ methods.install()
 @dataclass(frozen=True)
 class Argument:
     type: Type
-    weak: bool = False
-    """Whether it is a Python int or float, of type i64 or f64, which takes the type of the array that it meets."""
+    outline: Any = False
+    """Its tuples and dicts. Each leaf is None, or whether it is a Python int or float, and so weak."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Traced:
     """Takes the arguments, and then the hidden ones."""
     hidden: tuple[Any, ...]
     """The captured arrays that are passed as arguments: large ones, and those on the device."""
+    narrowings: tuple[Narrowing, ...]
+    """What each call must check of its Python integers."""
     is_current: Callable[[], bool]
     """Whether all that the function read from outside is as it was."""
     _context: Context = field(repr=False)
@@ -70,7 +74,7 @@ def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str,
     except RiseError as error:
         locate(error, function)
         raise
-    return Traced(term, hidden, Guard(roots, before).holds, context.copy())
+    return Traced(term, hidden, narrowings(context.narrowed, term.params), Guard(roots, before).holds, context.copy())
 
 
 def compute(function: Callable[[], Any]) -> Any:
@@ -84,7 +88,7 @@ def compute(function: Callable[[], Any]) -> Any:
 
 def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> tuple[Lambda, tuple[Any, ...]]:
     def body(*params: Term) -> Term:
-        values = [wrap(param, argument.weak) for param, argument in zip(params, arguments, strict=True)]
+        values = [view(a.outline, p, iter(leaves_of(a.outline))) for p, a in zip(params, arguments, strict=True)]
         result = call("program", function, *values, **keywords)
         return term_of(tuple(result) if isinstance(result, list) else result)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import operator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 from rise.ir.errors import RiseTypeError
 from rise.ir.patterns import Replicate
 from rise.ir.terms import Const, Term, const
+from rise.ir.types import I64
 from rise.lang.axes import as_int, rank
 from rise.lang.dtypes import extremes, promote, scalar_type, strong
 from rise.lang.elementwise import apply, converting, select
@@ -17,7 +19,7 @@ from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, public, refuse_out
 from rise.lang.reductions import reduce_with, scan_with
 from rise.lang.scalars import op
-from rise.lang.values import holds_traced, is_weak, wrap
+from rise.lang.values import holds_traced, is_traced, is_weak, wrap
 
 UFUNCS: dict[str, Ufunc] = {}
 
@@ -115,6 +117,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min:
         # A Python integer past the end of an integer type limits nothing, and is no overflow.
         if bounds[name] is None or (scalar.kind in "iu" and type(bounds[name]) is int and beyond(bounds[name], end)):
             del bounds[name]
+        elif scalar.kind in "iu" and is_traced(bounds[name]) and kind_of(bounds[name]) is int:
+            bounds[name] = wrap(apply(name, bounds[name], builtins.min(end, extremes(I64)[1])), True)
 
     def limited(x: Term, *limits: Term) -> Term:
         for name, limit in zip(bounds, limits, strict=True):

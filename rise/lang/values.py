@@ -18,11 +18,12 @@ class Value:
     Its own attributes start with an underscore, which leaves every other name to the fields of records.
     """
 
-    __slots__ = ("_context", "_term", "_weak")
+    __slots__ = ("_context", "_nesting", "_term", "_weak")
 
     def __init__(self, term: Term, weak: bool = False) -> None:
         self._context, self._term, self._weak = current(), term, weak
-        self._context.spend(1)
+        self._nesting = self._context.nesting
+        self._context.spend(2)  # the operation, and most often a constant or a cast
         check_rank(len(shape_of(term.type)))
 
     def __repr__(self) -> str:

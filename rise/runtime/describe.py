@@ -21,8 +21,6 @@ from rise.runtime.views import uploaded_strides
 @dataclass(frozen=True)
 class Description:
     type: Type
-    weak: bool
-    """Whether it is a Python int or float, which takes the type of what it meets."""
     memories: tuple[Memory | None, ...]
     """One for each of `leaf_types(type)`; None for a scalar that is passed by value."""
 
@@ -46,15 +44,15 @@ def _describe(value: Any) -> Description:
         outline = type_of(dict.fromkeys(value, ()) if isinstance(value, dict) else ())
         assert isinstance(outline, TupleType)
         memories = tuple(memory for item in items for memory in item.memories)
-        return Description(TupleType(tuple(item.type for item in items), outline.names), False, memories)
+        return Description(TupleType(tuple(item.type for item in items), outline.names), memories)
     if isinstance(value, Array):
-        return Description(value.type, False, tuple(map(dense, leaf_types(value.type))))
+        return Description(value.type, tuple(map(dense, leaf_types(value.type))))
     if isinstance(value, DeviceArray):
-        return Description(value.type, False, tuple(Memory("global", v.strides, v.alignment) for v in value.views))
+        return Description(value.type, tuple(Memory("global", v.strides, v.alignment) for v in value.views))
     type_ = type_of(value)
     leaves = leaves_of(value, type_)
     memories = tuple(Memory("global", uploaded_strides(leaf)) if leaf.ndim else None for leaf in leaves)
-    return Description(type_, type(value) in (int, float), memories)
+    return Description(type_, memories)
 
 
 def _key(value: Any) -> Hashable:
@@ -71,11 +69,15 @@ class _KeyMakers(dict[type, Callable[[Any], Hashable]]):
     def __missing__(self, cls: type) -> Callable[[Any], Hashable]:
         if issubclass(cls, np.number | np.bool_):
             return self.setdefault(cls, type)
+        if issubclass(cls, tuple | dict):
+            items = self[tuple if issubclass(cls, tuple) else dict]
+            return self.setdefault(cls, lambda value: (cls, items(value)))
         return self.setdefault(cls, tensor_key if is_tensor_class(cls) else _slow_key)
 
 
 _KEY_MAKERS = _KeyMakers(
     {
+        type(None): type,
         bool: type,
         int: type,
         float: type,

@@ -40,6 +40,8 @@ class Exchange:
         """`value`, with each array of another library as a `DeviceArray` or a NumPy array over the same memory."""
         if depth > MAX_NESTING:
             raise LimitError(f"tuples and dicts may nest at most {MAX_NESTING} deep")
+        if value is None and not writing:
+            return ()
         if isinstance(value, tuple):
             return tuple([self.adopt(item, writing, depth + 1) for item in value])
         if isinstance(value, dict):
@@ -52,7 +54,7 @@ class Exchange:
             for view in value.views:
                 self._settle_on(view.device)
         elif writing and not (isinstance(value, np.ndarray) and value.flags.writeable and value.dtype.isnative):
-            raise RiseValueError("`out` takes writable arrays in native byte order")
+            raise RiseValueError(f"needs writable arrays in native byte order, and this {type(value).__name__} is not")
         return value
 
     def allocate(self, scalar: ScalarType, shape: Shape) -> View:

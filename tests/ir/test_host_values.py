@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from ir_builders import same
 
-from rise.ir.errors import LimitError, RiseTypeError, RiseValueError, ShapeError
+from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, RiseValueError, ShapeError
 from rise.ir.sizes import Symbol
 from rise.ir.types import F32, I32, I64, SCALAR_TYPES, TupleType, array_of
 from rise.ir.values import assemble, bind_sizes, leaves_of, type_of
@@ -52,7 +52,7 @@ def test_only_python_numbers_take_the_declared_type():
     for value, type_ in ((np.float64(3), F32), (1.5, I32), ((1, 2), TupleType((I64,))), (RECORDS, F32)):
         with pytest.raises(RiseTypeError):
             leaves_of(value, type_)
-    with pytest.raises(RiseValueError):
+    with pytest.raises(RiseOverflowError):
         leaves_of(256, SCALAR_TYPES["u8"])
 
 
@@ -60,7 +60,8 @@ def test_only_python_numbers_take_the_declared_type():
     ("value", "error"),
     [
         *((value, RiseTypeError) for value in ("text", None, 1j, {1: 2}, np.ma.masked_array([1]))),
-        *((value, RiseValueError) for value in ([[1], [2, 3]], 1 << 63)),
+        ([[1], [2, 3]], RiseValueError),
+        (1 << 63, RiseOverflowError),
         (reduce(lambda value, _: (value,), range(1000), 1), LimitError),
     ],
 )

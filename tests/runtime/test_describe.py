@@ -40,9 +40,9 @@ def test_device_arrays_keep_their_strides_and_alignment():
 
 
 def test_scalars_go_by_value_and_only_pythons_are_weak():
-    assert describe(2) == Description(I64, True, (None,))
-    assert describe(2.0) == Description(F64, True, (None,))
-    assert describe(np.float64(2)) == describe(np.array(2.0)) == Description(F64, False, (None,))
+    assert describe(2) == Description(I64, (None,))
+    assert describe(2.0) == Description(F64, (None,))
+    assert describe(np.float64(2)) == describe(np.array(2.0)) == Description(F64, (None,))
 
 
 def test_compound_values():
@@ -64,7 +64,7 @@ def nested(depth):
 
 
 @pytest.mark.parametrize(
-    "value", [np.ma.zeros(3), np.zeros(3, complex), np.zeros(3, object), "text", None, [[1], [1, 2]], {1: 2}]
+    "value", [np.ma.zeros(3), np.zeros(3, complex), np.zeros(3, object), "text", {1}, [[1], [1, 2]], {1: 2}]
 )
 def test_refused(value):
     with pytest.raises(RiseError):

@@ -45,7 +45,7 @@ def test_host_and_device_arguments_mix(call):
 
 def test_scalars_of_every_width(call):
     assert call(plans.scalars(), True, 1.0, -5, np.uint8(200)).tolist() == [1, 0x3C00, -5, 200]
-    with pytest.raises(RiseValueError, match="argument 4: 256 is out of range for u8"):
+    with pytest.raises(OverflowError, match="argument 4: 256 is out of range for u8"):
         call(plans.scalars(), True, 1.0, -5, 256)
 
 

@@ -144,7 +144,7 @@ def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable
     scratch_makers = [library.allocator(SCALAR_TYPES["u8"], (recording.scratch_bytes,))] * bool(recording.scratch_bytes)
     allocate, allocate_scratch = _all_of(output_makers + scratch_makers), _all_of(scratch_makers)
     key_of = _key_maker(library, readers, count + len(scratch_makers))
-    wanted = [Description(type_, False, (dense(type_),)) for type_ in (array_of(s, t) for t, s in recording.outputs)]
+    wanted = [Description(type_, (dense(type_),)) for type_ in (array_of(s, t) for t, s in recording.outputs)]
     push, pop, mark_written = card.context.push, card.context.pop, library.mark_written
     fitting: set[Hashable] = set()
     remembered: dict[tuple[Any, ...], list[Callable[[], Any]]] = {}
