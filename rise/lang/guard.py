@@ -159,6 +159,8 @@ class _Walk:
         global_names, other_names, imports = _names_in(function.__code__)
         self._names |= other_names | (global_names & _REFLECTION)
         self._pending += [sys.modules.get(name) for name in imports]
+        if not global_names.isdisjoint(("globals", "eval")):
+            global_names |= frozenset(function.__globals__)
         for name in global_names:
             self._entry(function.__globals__, function.__globals__, name)
         for cell in function.__closure__ or ():

@@ -131,3 +131,11 @@ def test_a_call_sees_current_values():
     assert program(np.ones(2000, "f4"))[1] == 6
     weights[0], scale = 2, 10
     assert program(np.ones(2000, "f4"))[1] == 10.5
+
+
+def test_a_global_that_is_looked_up_by_name():
+    namespace = {"gain": 2}
+    program = rise.program(eval("lambda x: x * globals()['gain']", namespace))
+    assert program(1.0) == 2
+    namespace["gain"] = 3
+    assert program(1.0) == 3
