@@ -17,6 +17,8 @@ SHORT = (0, 1, 1, 2, 2, 2, 3, 3, 3, 4, 4, 4, 5, 5, 6, 7, 7, 8, 8)
 MIDDLE = (9, 12, 13, 16, 17, 24, 31, 32, 33, 64, 65, 72)
 LONG = (127, 128, 129, 131, 256, 257, 300, 521, 1025, 2053, 4099, 33001)
 MOST_ELEMENTS = 40_000
+# A statement is measured only after it has run, so its arguments must at least fit in memory.
+MOST_DRAWN = 20_000_000
 TYPE_NAMES = {dtype: name for name, dtype in TYPES.items()}
 COMMON_TYPES = (*TYPES, "i32", "i32", "i32", "i64", "f32", "f32", "f32", "f16")
 REFUSALS = (Undecided, ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
@@ -73,6 +75,8 @@ class Draft:
         return f"{stem}{next(self.counter)}"
 
     def numbers(self, shape, dtype):
+        if math.prod(shape) > MOST_DRAWN:
+            raise Undecided
         values = self.data.integers(0 if dtype.kind in "bu" else -3, 2 if dtype.kind == "b" else 5, shape).astype(dtype)
         if values.size and dtype.kind != "b" and self.random.random() < 0.15:
             info = None if is_float(dtype) else np.iinfo(dtype)

@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
 
 from fuzz_runs import CHUNK, check_chunk
 
@@ -33,8 +34,8 @@ def main():
     seeds = range(options.seed, options.seed + options.programs)
     chunks = [seeds[start : start + CHUNK] for start in range(0, len(seeds), CHUNK)]
     totals, began = Counter(programs=0, explored=0, kernels=0, failures=0), time.monotonic()
-    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-        for counts, reports in pool.imap_unordered(_check_in_empty_cache, chunks):
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        for counts, reports in pool.map(_check_in_empty_cache, chunks):
             totals.update(counts, failures=len(reports))
             print(*reports, sep="", end="", flush=True)
             if totals["programs"] % 500 == 0 or totals["programs"] == len(seeds):
