@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from rise.backend.check import STAGING_PITCH, STAGING_ROWS, frames, own_shared_bytes, staging_buffers, written_box
+from rise.backend.check import STAGING_PITCH, STAGING_ROWS, frames, own_shared_bytes, written_box
 from rise.backend.copies import coordinates
 from rise.backend.expressions import Expressions
 from rise.backend.fragments import Fragment, Holder, compute_fragment, holder_of
@@ -58,7 +58,7 @@ class _StagedWrite:
         self.kernel, self.code = sink.kernel, sink.code
         self.axes, (self.rows, self.columns, _) = holder.leaf.axes, holder.leaf.roles
         self.tiling, self.lane = Tiling.of(holder.leaf, holder.scope.frame), holder.scope.thread % 32
-        self.scalar, self.buffers = scalar_of(term.type), staging_buffers(term)
+        self.scalar, self.buffers = scalar_of(term.type), term.buffers or 1
         self.base = base + self.kernel.thread // 32 * self.buffers * BUFFER_BYTES
 
     def emit(self) -> None:
@@ -88,7 +88,7 @@ class _StagedWrite:
         if isinstance(via, BoxCopy):
             drained, other = (via.group.wait.format(pending=n) for n in (0, self.buffers - 1))
             if panels % self.buffers and sizes.bounds(number)[0] == 0:
-                # The last tile ended in the buffer that this one starts with.
+                # The last tile did not end in the last buffer.
                 code.line(f"if ({code.text(number)} == 0 && elect_one()) {drained}")
             code.line(f"if (elect_one()) {other}")
         self.kernel.synchronise("warp")

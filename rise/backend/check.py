@@ -34,6 +34,7 @@ from rise.ir.lowered import (
     MapFragment,
     Mma,
     Pipeline,
+    Primitive,
     Spread,
     Tile,
     Tiled,
@@ -44,6 +45,8 @@ from rise.ir.terms import Term, Var
 from rise.ir.types import scalar_of
 
 MOST_THREADS = 1024
+# What a thread needs beside its fragments.
+BASE_REGISTERS = 32
 PRODUCER_THREADS = THREADS["warpgroup"]
 STAGING_ROWS, STAGING_PITCH = 16, 128
 # A stage of a ring has two barriers of 8 bytes.
@@ -60,12 +63,16 @@ class Frame(NamedTuple):
     tile: tuple[tuple[Axis, int], ...] = ()
     block_tile: tuple[tuple[Axis, int], ...] = ()
     cluster: tuple[tuple[Axis, int], ...] = ()
+    resident: int = 1
+    registers: int = 0
+    """What each thread starts with. It may claim more, but one instruction cannot use them."""
     sink: tuple[Var, ...] = ()
     """The variables that it is written to; none for a fragment."""
     ahead: str = ""
     """`threads` or `producer`, if it is a store that a pipeline runs ahead, and by whom."""
-    staged: AsMatrix | None = None
-    """The staged write that the fragment is for."""
+    staged: int = 0
+    """If the fragment is for a staged write, the bytes of each element that is written."""
+    gatherer: Primitive | None = None
     operand: FragmentLayout | Descriptor | None = None
     """The form in which an instruction takes it."""
 
@@ -120,7 +127,7 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             space = {"grid": "global", "block": "shared"}.get(frame.level)
             spaces = {space_of(variable) for bind in binds for variable in bind.variables}
             require(spaces <= {space}, term, "the grid stores to global memory, and a block to shared")
-            return [*[frame._replace(staged=None)] * len(binds), frame._replace(ahead="")]
+            return [*[frame._replace(staged=0, gatherer=None)] * len(binds), frame._replace(ahead="")]
         case Bind(variables):
             return [frame._replace(sink=variables)]
         case Combine():
@@ -135,13 +142,15 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             require(shape is not None, term, "has no sizes")
             ahead = ("producer" if term.producer else "threads") if isinstance(term, Pipeline) else ""
             require(ahead == "producer" or not frame.cluster, term, "only a producer's copies serve a cluster")
-            return [frame.narrowed(axes, shape or (), ahead=ahead), None]
+            threads = frame.threads + PRODUCER_THREADS * (ahead == "producer")
+            registers = starting_registers(frame.target, threads, frame.resident)
+            return [frame.narrowed(axes, shape or (), ahead=ahead, registers=registers), None]
         case MapFragment():
             require(not frame.sink, term, "gives a fragment")
             return [None, frame]
         case AsMatrix():
             _check_write(term, frame)
-            return [frame._replace(sink=(), staged=term if term.staged else None)]
+            return [frame._replace(sink=(), staged=scalar_of(term.type).bytes * term.staged, gatherer=term.gatherer)]
         case Mma():
             _check_mma(term, frame)
             forms = contraction_of(term).a, contraction_of(term).b
@@ -172,7 +181,12 @@ def _blocks(term: MapBlocks, frame: Frame) -> Frame:
     require(threads % 32 == 0 and 0 < threads <= MOST_THREADS, term, f"a block cannot have {threads} threads")
     cluster = tuple((axis, n) for axis, n in zip(term.axes, term.cluster or (), strict=False) if n > 1)
     require(not cluster or frame.target.clusters, term, f"{frame.target.name} has no clusters")
-    return frame.narrowed(term.axes, term.sizes or (), level="block", threads=threads, cluster=cluster)
+    block = frame._replace(level="block", threads=threads, cluster=cluster, resident=term.resident or 1)
+    return block.narrowed(term.axes, term.sizes or ())
+
+
+def starting_registers(target: Target, threads: int, resident: int) -> int:
+    return target.registers // (resident * threads) // 8 * 8
 
 
 def _units(term: MapAt, frame: Frame) -> Frame:
@@ -207,6 +221,8 @@ def _check_mma(term: Mma, frame: Frame) -> None:
     rows, columns, depth = frame.shape(term.roles)
     fits = rows % primitive.rows == 0 and depth % primitive.depth == 0 and primitive.width(columns)
     require(fits, term, f"{primitive} does not tile {rows} x {columns} x {depth}")
+    slots = primitive.rows * (primitive.width(columns) or 0) // primitive.threads
+    require(slots + BASE_REGISTERS <= frame.registers, term, f"an instruction needs over {frame.registers} registers")
     others = (axis for axis in (*term.axes, *term.reduced) if axis not in term.roles)
     require(all(dict(frame.block_tile).get(axis) == 1 for axis in others), term, "its other axes must have length 1")
     for operand, form, own in ((term.a, primitive.a, term.roles[0]), (term.b, primitive.b, term.roles[1])):
@@ -217,12 +233,11 @@ def _check_mma(term: Mma, frame: Frame) -> None:
             starts_panels = step % layout.panel_width == 0 or step == layout.shape[-1]
             require(operand.axes[-1] is not own or starts_panels, term, "each instruction must start at a panel")
     if frame.staged:
-        gather = frame.staged.gatherer
+        gather = frame.gatherer
         strips = primitive.c.strip == STAGING_ROWS and columns % 16 == 0 and term.roles[1] is term.axes[-1]
         require(strips, term, "a staged write needs strips of rows, a multiple of 16 long, along the last axis")
         require(not isinstance(gather, MatrixCopy) or primitive.c in gather.layouts, term, f"{gather} does not fit")
-        wide = columns * scalar_of(frame.staged.type).bytes % 32 == 0
-        require(wide, term, "a staged write needs rows of a multiple of 32 bytes")
+        require(columns * frame.staged % 32 == 0, term, "a staged write needs rows of a multiple of 32 bytes")
 
 
 def written_box(variable: Var, axes: tuple[Axis, ...]) -> Box | None:
@@ -281,18 +296,13 @@ def shared_part(term: Copy, frame: Frame) -> TileLayout:
     return replace(layout, shape=tuple(shape))
 
 
-def staging_buffers(term: AsMatrix) -> int:
-    """For each warp. With two, one fills while a copy engine drains the other."""
-    return 2 if term.via else 1
-
-
 def own_shared_bytes(term: Term, frame: Frame) -> int:
     """The shared memory that `term` itself allocates; a pipeline multiplies what its body does."""
     match term:
         case Bind(variables, value) if frame.level == "block":
             return sum(frame.layout(variable, axes_of(value)).bytes for variable in variables)
         case AsMatrix(staged=True):
-            return frame.threads // 32 * staging_buffers(term) * STAGING_ROWS * STAGING_PITCH
+            return frame.threads // 32 * (term.buffers or 1) * STAGING_ROWS * STAGING_PITCH
     return 0
 
 

@@ -91,7 +91,7 @@ class _Emitter:
         self.buffers.append(buffer or Buffer(name, scalar, (), (), by_value=True))
         return self.buffers[-1]
 
-    def stages(self, store: Store) -> Iterator[Step]:
+    def stages(self, store: Store, chained: bool = False) -> Iterator[Step]:
         """A scratch buffer that nothing reads any more serves the next array of its type and layout."""
         last_use = {
             name: position for position, bind in enumerate(store.binds) for name in (*bind.variables, *bind.free)
@@ -108,7 +108,7 @@ class _Emitter:
                         endings[last_use[variable]].append(variable)
                 frame = Frame(self.target, sink=bind.variables)
                 check(bind.value, frame)
-                yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables))
+                yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables), chained)
             self._release(endings.pop(position, ()))
 
     def _acquire(self, variable: Var) -> None:
@@ -119,23 +119,23 @@ class _Emitter:
         for variable in variables:
             self.spare[variable.type, variable.memory].append(self.module.buffers.pop(variable))
 
-    def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink]) -> Iterator[Step]:
+    def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink], chained: bool) -> Iterator[Step]:
         match term:
             case Store(binds, body):
                 outer: dict[Term, str] = {
                     array: name for array, name in self.module.buffers.items() if array in term.bound
                 }
-                yield from self.stages(term)
-                yield from self._write(body, frame, sink)
+                yield from self.stages(term, True)
+                yield from self._write(body, frame, sink, True)
                 self._release(variable for bind in binds for variable in bind.variables if variable in body.free)
                 self.module.buffers.update(outer)
             case Combine(operator, base, updates):
-                yield from self._write(base, frame, sink)
+                yield from self._write(base, frame, sink, chained)
                 atomic = partial(AtomicSink, variable=frame.sink[0], operator=operator)
-                yield from self._write(updates, frame, atomic)
+                yield from self._write(updates, frame, atomic, chained)
             case MapBlocks():
                 name = self.module.names.fresh(f"compute_{self.module.buffers[frame.sink[0]].rstrip('_')}")
-                text, step = launch(self.module, name, term, frame, sink)
+                text, step = launch(self.module, name, term, frame, sink, chained)
                 self.kernels.append(text)
                 yield step
 

@@ -157,7 +157,7 @@ class Kernel:
         with self.code.loop("slot", slots, unroll=0) as slot:
             self.code.line(f"pin({registers}[{slot}]);")
 
-    def declarations(self, body: str) -> dict[Parameter, str]:
+    def declarations(self, body: str, restricted: bool) -> dict[Parameter, str]:
         """Each parameter with its C declaration; tensor maps first, for their alignment."""
         variables = {name: variable for variable, name in self.module.buffers.items()}
         found: dict[Parameter, str] = {}
@@ -168,8 +168,7 @@ class Kernel:
             elif variable.memory is None:
                 found[parameter] = f"{variable.type} {name}"
             else:
-                # Loads through a restricted pointer may be moved above the wait of a kernel that starts early.
-                pointer = f"{scalar_of(variable.type)}*{' __restrict__' * (not self.has_producer)}"
+                pointer = f"{scalar_of(variable.type)}*{' __restrict__' * restricted}"
                 found[parameter] = f"{'const ' * (variable not in self.written)}{pointer} {name}"
         words = set(re.findall(r"\w+", body))
         return found | {Integer(size): f"i64 {name}" for size, name in self.module.symbols.items() if name in words}

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from rise.backend.as_matrix import as_matrix
-from rise.backend.check import PRODUCER_THREADS, Frame
+from rise.backend.check import PRODUCER_THREADS, Frame, starting_registers
 from rise.backend.kernel import Kernel, Module, Scope
 from rise.backend.pipelines import Ring, produce
 from rise.backend.plan import Launch, TensorMap
@@ -23,15 +23,15 @@ PRODUCER_REGISTERS, MOST_REGISTERS = 40, 232
 
 def consumer_registers(target: Target, threads: int, resident: int) -> int:
     """How many registers each of `threads` can have, when a producer gives up what it does not need."""
-    share = target.registers // (max(resident, 1) * (threads + PRODUCER_THREADS)) // 8 * 8
+    share = starting_registers(target, threads + PRODUCER_THREADS, max(resident, 1))
     spare = (share - PRODUCER_REGISTERS) * PRODUCER_THREADS // threads
     return min((share + spare) // 8 * 8, MOST_REGISTERS)
 
 
 def launch(
-    module: Module, name: str, term: MapBlocks, frame: Frame, sink: Callable[[Kernel], Sink]
+    module: Module, name: str, term: MapBlocks, frame: Frame, sink: Callable[[Kernel], Sink], chained: bool
 ) -> tuple[str, Launch]:
-    """The kernel's text, and its entry in the plan."""
+    """The kernel's text, and its entry in the plan. It is `chained` if it is one of several for a stage."""
     parts = list(postorder(term))
     pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
     kernel = Kernel(module, term.threads or 0, pipeline is not None or any(isinstance(part, Mma) for part in parts))
@@ -40,9 +40,12 @@ def launch(
         _compute(kernel, term, scope, sink(kernel))
     else:
         _specialised(kernel, term, pipeline, scope, sink(kernel))
+    early = frame.target.overlaps_launches and (chained or kernel.has_producer)
+    kernel.setup.line(*["await_earlier_kernels();"] * early)
     head = ["  u8* const smem = shared_memory();", "  const u32 smem_address = shared_address(smem);"]
     body = "\n".join([*head * bool(kernel.shared_bytes), *kernel.setup.lines, *kernel.code.lines])
-    declarations = kernel.declarations(body)
+    # Loads through a restricted pointer may be moved above the wait of a kernel that starts early.
+    declarations = kernel.declarations(body, restricted=not early)
     threads = kernel.threads + PRODUCER_THREADS * kernel.has_producer
     bounds = f"{threads}, {term.resident}" if term.resident else f"{threads}{', 1' * kernel.has_producer}"
     cluster = f" __cluster_dims__({blocks}, 1, 1)" * (blocks > 1)
@@ -52,7 +55,7 @@ def launch(
     )
     count = block_count(term, frame.target.multiprocessors)
     resources = threads, kernel.shared_bytes, tuple(declarations), blocks
-    return text, Launch(name, count, *resources, kernel.synchronises, starts_early=kernel.has_producer)
+    return text, Launch(name, count, *resources, kernel.synchronises, early)
 
 
 def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink) -> None:
@@ -91,6 +94,6 @@ def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Sco
             setup.line(f"barrier_init({ring.full(stage)}, 1);")
             setup.line(f"barrier_init({ring.empty(stage)}, {kernel.threads // 32 * blocks});")
         setup.line("barrier_init_fence();")
-    setup.line("cluster_sync();" if blocks > 1 else "__syncthreads();", "await_earlier_kernels();")
+    setup.line("cluster_sync();" if blocks > 1 else "__syncthreads();")
     if blocks > 1:
         code.line("cluster_sync();  // A block must outlive the copies and arrivals that others send to it.")

@@ -191,13 +191,15 @@ class AsMatrix(Term, keyword="as_matrix"):
     """A fragment written to memory.
 
     Each thread writes its own elements, unless `staged`: then a warp gathers whole rows in shared memory, by the
-    primitive `gatherer` if that is given, and writes them out itself or by the copy primitive `via`.
+    primitive `gatherer` if that is given, and writes them out itself or by the copy primitive `via`. With
+    several `buffers`, it fills one while that primitive drains the others.
     """
 
     fragment: Term
     staged: bool = False
     gatherer: Primitive | None = None
     via: Primitive | None = None
+    buffers: int | None = None
     subterms = ("fragment",)
 
     def infer(self) -> Type:

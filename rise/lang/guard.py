@@ -42,6 +42,8 @@ _HOLDERS = ("type", "module", "SimpleNamespace", "Namespace")
 _LOOKUPS = ("__getattr__", "__getitem__")
 _NAMING = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM", "LOAD_CONST")
 _ATOMS = (type(None), int, float, complex, str, bytes, range, np.number, np.bool_, np.dtype, np.ufunc, Value)
+# What these do cannot reach a traced term, and guarding them would slow every call of a program that uses a dataclass.
+_BOOKKEEPING = ("__repr__", "__str__", "__hash__", "__setattr__", "__delattr__")
 _MISSING = object()
 _NO_ATTRIBUTES: Mapping[Any, Any] = MappingProxyType({})
 
@@ -204,8 +206,8 @@ class _Walk:
         if reflective:
             self._items(owner, namespace.keys())
         for name, value in list(namespace.items()):
-            special = str(name).startswith("__")
-            if name in self._names or (is_class and isinstance(value, FunctionType) if special else reflective):
+            implicit = is_class and isinstance(value, FunctionType) and name not in _BOOKKEEPING
+            if name in self._names or (implicit if str(name).startswith("__") else reflective):
                 self._entry(owner, namespace, name)
         if isinstance(owner, ModuleType | FunctionType):
             return

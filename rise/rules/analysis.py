@@ -11,11 +11,16 @@ from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.sizes import Axis
 from rise.ir.terms import Cast, Term, Var
 from rise.ir.traverse import postorder
-from rise.ir.types import ScalarType, scalar_of
+from rise.ir.types import HALVES, ScalarType, scalar_of
 
 
 def trips(axes: Iterable[Axis]) -> int:
     return sizes.typical(sizes.product(axis.extent for axis in axes))
+
+
+def longest(axes: Sequence[Axis]) -> Axis:
+    """The last of them, if several are as long."""
+    return max(reversed(axes), key=lambda axis: sizes.typical(axis.extent))
 
 
 def outer_reductions(body: Term) -> list[Red]:
@@ -47,7 +52,8 @@ def operands(axes: Sequence[Axis], reduction: Red) -> list[Term]:
 
 
 def _widens(term: Term) -> bool:
-    return isinstance(term, Cast) and term.to.bytes > scalar_of(term.value.type).bytes
+    """A half is narrow enough already, and is what tensor cores take."""
+    return isinstance(term, Cast) and term.to not in HALVES and term.to.bytes > scalar_of(term.value.type).bytes
 
 
 def reuses_operands(axes: Sequence[Axis], reduction: Red) -> bool:
@@ -65,10 +71,14 @@ def main_reduction(gen: Gen) -> Red | None:
 
 
 def storage_axes(operand: Term, axes: Sequence[Axis], reduction: Red) -> tuple[Axis, ...]:
-    """The axes to store an operand over: those that all operands have, then the rest in their order in memory."""
+    """The axes to store an operand over: those that all operands have, then the rest in their order in memory.
+
+    Of several reduced axes, only the longest, along which steps are taken, may come last.
+    """
     parts = [part for part in operands(axes, reduction) if not part.free.isdisjoint(axes)]
     own = [axis for axis in (*axes, *reduction.axes) if axis in operand.free]
     batch = [axis for axis in own if axis in axes and all(axis in part.free for part in parts)]
+    batch += [axis for axis in own if axis in reduction.axes and axis is not longest(reduction.axes)]
     return (*batch, *by_locality(operand, (axis for axis in own if axis not in batch)))
 
 

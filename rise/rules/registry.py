@@ -8,17 +8,17 @@ from rise.hardware import PRIMITIVES
 from rise.hardware.declarations import Instruction
 from rise.hardware.targets import Target
 from rise.ir.errors import RiseTypeError, RiseValueError
-from rise.rules import folding, splitting, staging, tiling
+from rise.rules import algebra, folding, splitting, staging, tiling
 from rise.rules.primitives import rules_of
 from rise.rules.rule import Rule
 
-SCHEDULING = (*tiling.RULES, *folding.RULES, *staging.RULES, *splitting.RULES)
+BUILT_IN = (*algebra.RULES, *tiling.RULES, *folding.RULES, *staging.RULES, *splitting.RULES)
 
 
 def rules_for(target: Target, extra: Iterable[Rule | Instruction] = ()) -> dict[str, Rule]:
     """The built-in rules that `target` can use, and `extra` rules or primitives, by name."""
     found: dict[str, Rule] = {}
-    for item in (*SCHEDULING, *PRIMITIVES, *extra):
+    for item in (*BUILT_IN, *PRIMITIVES, *extra):
         if not isinstance(item, Rule | Instruction):
             raise RiseTypeError(f"rules= takes rules and primitives, not {type(item).__name__}")
         for rule in (item,) if isinstance(item, Rule) else rules_of(item) if item.runs_on(target) else ():

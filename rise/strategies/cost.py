@@ -6,7 +6,16 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rise.backend.check import PRODUCER_THREADS, Frame, axes_of, frames, own_shared_bytes, sharers, usable_shared_bytes
+from rise.backend.check import (
+    BASE_REGISTERS,
+    PRODUCER_THREADS,
+    Frame,
+    axes_of,
+    frames,
+    own_shared_bytes,
+    sharers,
+    usable_shared_bytes,
+)
 from rise.backend.launches import consumer_registers
 from rise.backend.mma import Tiling
 from rise.backend.pipelines import step_counts
@@ -14,7 +23,7 @@ from rise.backend.units import tile_counts
 from rise.hardware.declarations import BoxCopy, Descriptor
 from rise.hardware.targets import Target
 from rise.ir import sizes
-from rise.ir.accesses import reads_in
+from rise.ir.accesses import box_of, reads_in
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import THREADS, Gen, Store
 from rise.ir.lowered import (
@@ -33,22 +42,30 @@ from rise.ir.lowered import (
 from rise.ir.terms import Term
 from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.strategies import thread_cost
-from rise.strategies.footprints import bytes_touched, formula_of
+from rise.strategies.footprints import LINE, bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles.
-LAUNCH = 3300
+LAUNCH = 1600
 # What a further launch, and its scratch memory, cost the host.
 EXTRA_LAUNCH = 1500
 BLOCK_START = 250
-CLUSTER_START = 900
-STEP_OVERHEAD = 24
+# A multiprocessor is handed blocks no more often than this.
+BLOCK_INTERVAL = 150
+CLUSTER_START = 1300
+STEP_OVERHEAD = 20
 SHARED_LATENCY = 30
+TILE_OVERHEAD = 200
 
 # The share of a copy's writes to shared memory that holds up reads of it.
-WRITE_CONTENTION = 0.75
+WRITE_CONTENTION = 0.3
+# What a line costs a copy, against a plain one: a second for the same row, a row of zeros, one that arrives unasked.
+STRADDLING_COST = 0.7
+FILL_COST = 6.0
+MULTICAST_SAVING = 0.2
+WRITTEN_BYTES_PER_CYCLE = 26
 MOST_BLOCKS = 32
-MOST_REGISTERS, BASE_REGISTERS = 255, 32
+MOST_REGISTERS = 255
 # An intermediate array that a schedule adds may be no larger than this.
 LARGEST_SCRATCH = 8 << 30
 
@@ -129,10 +146,12 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     start, waves = BLOCK_START + block.startup + CLUSTER_START * (together > 1), -(-each // at_once)
     alone = waves * block.span + (start if term.resident else waves * start)
     # Blocks that share a multiprocessor hide each other's waits, but never wholly.
-    cycles = max(alone, each * block.busy + start) + 0.1 * min(alone, each * block.busy) * (at_once > 1)
+    cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + 0.1 * min(alone, each * block.busy) * (
+        at_once > 1
+    )
     sources = {read.array: read for read in reads_in(term, "global")}
     traffic = _bytes(term.type) + sum(min(bytes_touched(read, {}), _bytes(a.type)) for a, read in sources.items())
-    memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
+    memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes * 0.6)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle
     # Limits that are near each other interfere, which a high norm stands for.
     return Usage(LAUNCH + sum(limit**8 for limit in (cycles, l2, memory)) ** (1 / 8))
@@ -184,13 +203,20 @@ def _operand(term: AsFragment, frame: Frame) -> Usage:
 
 
 def _copy(term: Copy, frame: Frame) -> Usage:
-    layout = frame.layout(frame.sink[0], term.axes)
-    existing = math.prod(min(sizes.typical(a.extent), n) / n for a, n in zip(term.axes, layout.shape, strict=True))
-    size = layout.panels * layout.panel_bytes
-    fetched = size * existing / math.prod(count for _, count in sharers(term, frame))
+    layout, box = frame.layout(frame.sink[0], term.axes), box_of(term.body, term.axes)
+    assert box is not None
+    lengths = [min(sizes.typical(axis.extent), size) for axis, size in zip(term.axes, layout.shape, strict=True)]
+    size, present = layout.panels * layout.panel_bytes, math.prod(lengths[:-1]) / math.prod(layout.shape[:-1])
+    # A row that starts inside a cache line takes two of them.
+    steps = (box.offset, *box.strides, layout.shape[-1] * (lengths[-1] != term.axes[-1].extent))
+    straddling = 1 - math.gcd(LINE, *(sizes.divisor_of(step) * layout.scalar.bytes for step in steps)) / LINE
+    fetched = size * present * (1 + STRADDLING_COST * straddling)
+    arriving = fetched + size * (1 - present) * FILL_COST * isinstance(term.via, BoxCopy)
+    own = fetched / math.prod(count for _, count in sharers(term, frame))
+    arriving -= (fetched - own) * MULTICAST_SAVING
     issue = 0 if isinstance(term.via, BoxCopy) else size / 512 * 3
     local = size * WRITE_CONTENTION / SHARED_BYTES_PER_CYCLE
-    return Usage(MEMORY_LATENCY + size * existing / L2_BYTES_PER_CYCLE, 0, issue, local, fetched, size * existing)
+    return Usage(MEMORY_LATENCY + arriving / L2_BYTES_PER_CYCLE, 0, issue, local, own, arriving)
 
 
 def _epilogue(term: MapFragment, frame: Frame) -> Usage:
@@ -207,6 +233,8 @@ def _write(term: AsMatrix, frame: Frame) -> Usage:
     axes = axes_of(term)
     count, place = math.prod(frame.shape(axes)), thread_cost.written(frame.sink[0], axes)
     size = count * scalar_of(term.type).bytes
+    # The threads wait for what the buffers cannot hold.
+    waits = max(size - own_shared_bytes(term, frame) * bool(term.via), 0) / WRITTEN_BYTES_PER_CYCLE
     if term.via:
         local = size / SHARED_BYTES_PER_CYCLE * (1 if term.gatherer else 1.5)
     elif term.staged:
@@ -215,4 +243,4 @@ def _write(term: AsMatrix, frame: Frame) -> Usage:
     else:
         # Each request of a fragment's layout touches 8 rows.
         local = count / 32 * (4 if place and thread_cost.is_one_access(place, axes[-1], 2) else 8)
-    return Usage(span=local + 4 * BARRIER, local=local, l2_bytes=size)
+    return Usage(span=local + waits + TILE_OVERHEAD, local=local, l2_bytes=size)

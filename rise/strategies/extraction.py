@@ -30,7 +30,7 @@ from rise.strategies.usage import Usage
 # So a product rounds the same way, and shows the same kind of code, however small it is.
 TENSOR_CORE_MARGIN = 12_000
 # How many structures go on to the second pass, and how far behind the best they may be.
-FINALISTS, FINALISTS_SLACK = 2, 1.2
+FINALISTS, FINALISTS_SLACK = 2, 1.3
 
 _STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer")
 
@@ -62,7 +62,7 @@ class Choice:
 
 
 class Extractor:
-    def __init__(self, graph: EGraph, width: int = 1, breadth: int = 4) -> None:
+    def __init__(self, graph: EGraph, width: int = 1, breadth: int = 5) -> None:
         """Keeps `width` structures for each part of a block, and tries `breadth` shapes for a product's tile."""
         self._graph, self._width, self._breadth = graph, width, breadth
         self._explainer = Explainer(graph)

@@ -13,12 +13,13 @@ from rise.backend.shared_tiles import CHUNK
 from rise.hardware.declarations import Contraction
 from rise.hardware.targets import Target
 from rise.ir import sizes
-from rise.ir.accesses import by_locality
+from rise.ir.accesses import by_locality, space_of
 from rise.ir.indexed import THREADS
-from rise.ir.lowered import FoldTiles, MapAt, MapBlocks, Mma, Pipeline, Spread, Vector
+from rise.ir.lowered import AsMatrix, FoldTiles, MapAt, MapBlocks, Mma, Pipeline, Spread, Vector
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of
+from rise.rules.analysis import longest
 from rise.strategies.footprints import LINE, all_reads, formula_of
 from rise.strategies.usage import L2_BYTES_PER_CYCLE, Usage
 
@@ -52,10 +53,13 @@ def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
     """Values for the open fields of a term inside a block."""
     match term:
         case MapAt(level=level):
-            wanted = aim.level if aim.fragment != bool(frame.sink) else "thread"
-            return [{"sizes": shape} for shape in _unit_tiles(term, frame)] if level == wanted else []
+            fills_shared = any(space_of(variable) == "shared" for variable in frame.sink)
+            wanted = level == "thread" if fills_shared else (level, not frame.sink) == (aim.level, aim.fragment)
+            return [{"sizes": shape} for shape in _unit_tiles(term, frame)] if wanted else []
         case FoldTiles(axes):
             return [{"sizes": _step(axes, aim)}]
+        case AsMatrix(via=via) if via:
+            return [{"buffers": count} for count in (2, 4)]
         case Mma(primitive) if primitive is not aim.primitive:
             return []
     return [{}]
@@ -163,7 +167,8 @@ def _ranked_tiles(primitive: Contraction, target: Target, batch: int, rows: int,
         """Cycles for each unit of depth, if nothing but arithmetic and loads took time."""
         height, width, threads = tile
         waves = -(-batch * -(-rows // height) * -(-columns // width) // target.multiprocessors)
-        loads = (height + width) * primitive.operand.bytes / L2_BYTES_PER_CYCLE
+        # An operand is loaded in whole cache lines.
+        loads = sum(-(-side * primitive.operand.bytes // LINE) * LINE for side in (height, width)) / L2_BYTES_PER_CYCLE
         arithmetic = height * width / target.tensor_rate / primitive.rate
         return waves * (max(arithmetic, loads) + loads / 4), height, -threads
 
@@ -200,7 +205,7 @@ def _unit_tiles(term: MapAt, frame: Frame) -> list[Shape]:
 
 
 def _step(axes: tuple[Axis, ...], aim: Aim) -> Shape:
-    depth = aim.depth or max(reversed(axes), key=_extent)
+    depth = aim.depth or longest(axes)
     length = min(THREAD_STEP, _extent(depth))
     if aim.primitive:
         whole = -(-_extent(depth) // aim.primitive.depth) * aim.primitive.depth

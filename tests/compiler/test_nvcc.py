@@ -58,6 +58,11 @@ def test_default_products_neither_spill_nor_serialise(name, target, instruction,
         assert int(claimed) * (threads - 128) + 40 * 128 <= most * threads
 
 
+def test_explored_variants_compile(tmp_path):
+    for kernel in rise.program(np.matmul).explore(*halves((2304, 512), (512, 2288)), target="sm_90", limit=6):
+        assert "Performance Loss" not in nvcc_report(kernel, tmp_path)
+
+
 def many_patterns(x, indices, count):
     table = rise.asarray(np.array([1.5, -0.0, np.inf], np.float32))
     return (

@@ -136,6 +136,10 @@ OPERANDS = {
     "sliced": lambda a, b, rows: a[8:, 16:56] @ b[16:56, 8:],
     "strided": lambda a, b, rows: a[::-2, ::2] @ b[1::2],
     "padded": lambda a, b, rows: np.pad(a, ((1, 2), (0, 0))) @ b,
+    "padded after a cast": lambda a, b, rows: np.pad(rise.f32(a), 1) @ np.pad(np.maximum(rise.f32(b), 0), 1),
+    "scaled after a cast": lambda a, b, rows: (-2 * rise.f32(a)) @ rise.f32(b),
+    "from integers": lambda a, b, rows: a @ b.astype(np.int8).astype(np.float16),
+    "from indices": lambda a, b, rows: a @ rise.eye(72, dtype=np.float16),
     "chained": lambda a, b, rows: (a @ b).clip(-2, 2) @ b.T,
 }
 
@@ -145,6 +149,15 @@ OPERANDS = {
 def test_operands_that_are_not_plain_arrays(operand, target):
     args = whole((100, 72)), whole((72, 88), seed=1), np.arange(-90, 90, 2)
     check_default(OPERANDS[operand], args, OPERANDS[operand](*args), target)
+
+
+@pytest.mark.parametrize("weights", ["yxcf", "fcyx"])
+def test_a_convolution_is_a_product(weights):
+    def convolve(x, w):
+        return np.einsum(f"hwcyx,{weights}->hwf", np.lib.stride_tricks.sliding_window_view(x, (3, 3), (0, 1)), w)
+
+    args = whole((12, 66, 64)), whole([{"c": 64, "f": 72}.get(axis, 3) for axis in weights])
+    check_default(convolve, args, convolve(*(np.float64(arg) for arg in args)).astype(np.float16), None)
 
 
 @pytest.mark.parametrize("target", TARGETS)

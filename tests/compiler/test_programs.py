@@ -158,3 +158,15 @@ def test_the_emulator_catches_faults_in_emitted_code(target, original, broken):
     assert original in plan.source
     with pytest.raises(rise.DeviceError):
         emulator.run(dataclasses.replace(plan, source=plan.source.replace(original, broken)), [a, b], {})
+
+
+@pytest.mark.parametrize("shape", [(256, 256), (131, 1031)], ids=["one launch", "several"])
+def test_repeated_calls_each_see_the_one_before(shape):
+    """On a GPU, such calls start before the last has ended, and several launches become a graph."""
+    step = rise.program(lambda x, order: x @ order)
+    x, order = whole(shape), np.roll(np.eye(shape[1], dtype=np.float16), 1, axis=1)
+    buffers, order = [rise.to_device(x), rise.to_device(x)], rise.to_device(order)
+    calls = 60 if device_kind() == "cuda" else 2
+    for call in range(calls):
+        step(buffers[call % 2], order, out=buffers[1 - call % 2])
+    assert_same(buffers[0], np.roll(x, calls, axis=1))

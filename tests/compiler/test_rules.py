@@ -21,6 +21,8 @@ PROGRAMS = [
     (lambda a, b: a @ b.T, [whole((2, 33, 67), bf16), whole((19, 67), bf16)]),
     (lambda a, b: a @ b, [whole((9, 1031)), whole((1031, 17))]),
     (lambda a, b: (a[:, :, None] + b[None]).min(1), [whole((35, 21), np.int32), whole((21, 37), np.int32)]),
+    (lambda a, b: (-2 * np.maximum(rise.f32(a), 0)) @ rise.f32(b), [whole((70, 64)), whole((64, 72))]),
+    (lambda x: x.slide(5).max(1), [whole(3000, np.float32)]),
     (lambda x: x.argmax(1), [whole((3, 2100), np.float32)]),
     (lambda x: x[1:] * x[:-1].sum(), [whole((9, 301), np.float32)]),
 ]

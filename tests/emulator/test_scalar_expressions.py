@@ -24,8 +24,8 @@ INTEGERS += [2**30 + 2**22 + 1, 2**60 + 2**52 + 1, 2**60 + 2**36 + 1]
 
 INEXACT = {"power", "arctan2", "hypot", "rsqrt", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf"}
 INEXACT |= {f"{arc}{name}{h}" for arc in ("", "arc") for name in ("sin", "cos", "tan") for h in ("", "h")}
-# NumPy's choice between 0.0 and -0.0 depends on the processor.
-EITHER_ZERO = {"minimum", "maximum", "fmin", "fmax"}
+# NumPy's choice between 0.0 and -0.0 depends on the processor, or on its version.
+EITHER_ZERO = {"minimum", "maximum", "fmin", "fmax", "nextafter"}
 
 
 @pytest.fixture(autouse=True)

@@ -37,11 +37,11 @@ class PendingLaunch:
 
     def __init__(self, module: Module, launch: Launch, blocks: int, arguments: Sequence[Argument[int]]) -> None:
         self._kernel = module.kernel(launch.name, tuple(map(_width, arguments)), launch.threads, launch.shared_bytes)
-        self._blocks, self._arguments, self._early = blocks, arguments, launch.starts_early
+        self._blocks, self._arguments, self.starts_early = blocks, arguments, launch.starts_early
 
-    def ready(self, slots: Slots, stream: int) -> Callable[[], Any]:
+    def ready(self, slots: Slots, stream: int, early: bool = False) -> Callable[[], Any]:
         parameters = [_encode(argument, slots) for argument in self._arguments]
-        return self._kernel.ready(self._blocks, parameters, stream, self._early)
+        return self._kernel.ready(self._blocks, parameters, stream, early)
 
 
 def _width(argument: Argument[int]) -> int:

@@ -22,6 +22,7 @@ from rise.runtime.arrays import DeviceArray
 from rise.runtime.describe import Description, describe, signature
 from rise.runtime.execute import Argument, Sizes, concrete_all, execute, span
 from rise.runtime.gpu.card import Card
+from rise.runtime.gpu.graphs import Repeated
 from rise.runtime.gpu.libraries import driver
 from rise.runtime.gpu.loaded_plan import LoadedPlan, PendingLaunch
 from rise.runtime.views import Leaf, Runner, Shape, View, c_strides, intersect, padded, reach
@@ -127,7 +128,12 @@ class _Recording:
     def ready(self, stream: int, *values: Any) -> list[Callable[[], Any]]:
         """The launches for these inputs, outputs and block of scratch."""
         slots = [*values[: len(self._reaches)], *(values[-1] + offset for offset in self._scratch_offsets)]
-        return [launch.ready(slots, stream) for launch in self._launches]
+
+        def on(stream: int) -> list[Callable[[], Any]]:
+            return [launch.ready(slots, stream, launch.starts_early) for launch in self._launches]
+
+        # Another library may be capturing its own stream, and a graph cannot be launched into that.
+        return [Repeated(on)] if len(self._launches) > 1 and not stream else on(stream)
 
     def overlaps(self, _stream: int, *values: Any) -> bool:
         """Whether an output shares memory with an input or with another output."""
