@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 def choose_target(name: str | None) -> Target:
     """The target of that name, or the current device's. Naming one needs no working GPU."""
     if name is not None:
-        return target_named(name)
+        return target_named(str(name))
     return target_named(device.current_target(), device.multiprocessors())
 
 

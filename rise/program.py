@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import Any, TypeVar
 
 from rise.compiler import Request, choose_target
 from rise.ir.errors import RiseTypeError, RiseValueError
@@ -19,6 +19,7 @@ from rise.runtime.host import to_host
 from rise.strategies.derivation import Derivation
 
 _MOST_SIGNATURES = 1024
+Known = TypeVar("Known")
 
 
 class Program:
@@ -30,6 +31,7 @@ class Program:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._calls: dict[Hashable, tuple[Callable[[], bool], Call]] = {}
+        self._traces: dict[Hashable, Traced] = {}
 
     def __call__(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
         if tracing():
@@ -44,9 +46,7 @@ class Program:
         known = self._calls.get(key)
         if known is None or not known[0]():
             traced, request = self._request(args, keywords, None)
-            if len(self._calls) >= _MOST_SIGNATURES:
-                self._calls.clear()
-            known = self._calls[key] = traced.is_current, _kernel(request.best(), traced).bound(args)
+            known = _remember(self._calls, key, (traced.is_current, _kernel(request.best(), traced).bound(args)))
         return known[1](args, out)
 
     def trace(self, /, *args: Any, **keywords: Any) -> Term:
@@ -76,6 +76,7 @@ class Program:
         if strategy and target is None and strategy.target != choose_target(None).name:
             target = strategy.target
         traced, request = self._request(*self._split(args, keywords), target)
+        rules = _as_rules(rules)
         return _kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced)
 
     def explore(
@@ -85,7 +86,7 @@ class Program:
         if not isinstance(limit, int) or limit < 1:
             raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
         traced, request = self._request(*self._split(args, keywords), target)
-        return [_kernel(compiled, traced) for compiled in request.variants(limit, rules)]
+        return [_kernel(compiled, traced) for compiled in request.variants(limit, _as_rules(rules))]
 
     def _split(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Run-time arguments in order, and compile-time constants by name."""
@@ -102,9 +103,12 @@ class Program:
         return bound.args, bound.kwargs
 
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
-        return trace(
-            self._function, [Argument(describe(arg).type, map_leaves(_weakness, arg)) for arg in args], keywords
-        )
+        key = signature(args), _constants_key(keywords)
+        traced = self._traces.get(key)
+        if traced is None or not traced.is_current():
+            arguments = [Argument(describe(arg).type, map_leaves(_weakness, arg)) for arg in args]
+            traced = _remember(self._traces, key, trace(self._function, arguments, keywords))
+        return traced
 
     def _request(self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None) -> tuple[Traced, Request]:
         traced = self._trace(args, keywords)
@@ -131,6 +135,17 @@ def _weakness(value: Any) -> bool | None:
 
 def _kernel(compiled: Compiled, traced: Traced) -> Kernel:
     return Kernel(compiled, traced.hidden, traced.narrowings)
+
+
+def _as_rules(rules: Any) -> tuple[Any, ...]:
+    return tuple(rules) if isinstance(rules, Iterable) else (rules,)
+
+
+def _remember(memory: dict[Hashable, Known], key: Hashable, value: Known) -> Known:
+    if len(memory) >= _MOST_SIGNATURES:
+        memory.clear()
+    memory[key] = value
+    return value
 
 
 def _constants_key(keywords: dict[str, Any]) -> Hashable:

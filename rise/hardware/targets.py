@@ -52,7 +52,7 @@ TARGETS = {target.generation: target for target in (_A100, _GEFORCE, _H100)}
 @cache
 def target_named(name: str, multiprocessors: int | None = None) -> Target:
     """A generation without figures of its own is planned for with the smallest limits of those that have them."""
-    match = re.fullmatch(r"sm_(\d{2,3})a?", name) if isinstance(name, str) else None
+    match = re.fullmatch(r"sm_(\d{2,3})a?", name)
     if not match or int(match[1]) < min(TARGETS):
         raise RiseValueError(f"the target {name!r} is not supported: name sm_80 or later, such as 'sm_90'")
     target = TARGETS.get(int(match[1]), _GEFORCE)

@@ -19,7 +19,7 @@ from rise.ir.types import BOOL, I64, ScalarType, TupleType, scalar_of
 TRUE, FALSE = const(True, BOOL), const(False, BOOL)
 
 # Index expressions are kept this short, so that a long chain of views cannot nest them without bound.
-LONGEST_INDEX = 300
+LONGEST_INDEX = 200
 
 _INDEX_OPERATORS = {"floor_divide": "//", "remainder": "%", "minimum": "min", "maximum": "max"}
 _OPERATION_OF = {operator: name for name, operator in _INDEX_OPERATORS.items()} | {"exact": "floor_divide"}

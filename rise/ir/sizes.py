@@ -288,19 +288,19 @@ def _undo_division(terms: dict[Monomial, int]) -> Size | None:
     """Finds `d * (x // d) + x % d` or `d * exact(x, d)` among the terms, and puts `x` in its place."""
     for atoms, coefficient in terms.items():
         for position, atom in enumerate(atoms):
-            if not isinstance(atom, Binary) or atom.operator not in ("%", "exact"):
-                continue
-            others = product(atoms[:position] + atoms[position + 1 :])
-            if atom.operator == "exact":
-                if not isinstance(atom.right, int) or coefficient % atom.right:
+            match atom:
+                case Binary("%", left, right) if len(terms) > 1:
+                    multiple, partner = coefficient, left // right * right
+                case Binary("//", left, int(right)) if len(terms) > 1 and coefficient % right == 0:
+                    multiple, partner = coefficient // right, left % right
+                case Binary("exact", left, int(right)) if coefficient % right == 0:
+                    multiple, partner = coefficient // right, 0
+                case _:
                     continue
-                gone, scale = {atoms: coefficient}, coefficient // atom.right * others
-            else:
-                scale = coefficient * others
-                gone = {atoms: coefficient, **dict(monomials(atom.left // atom.right * atom.right * scale))}
-                if any(terms.get(key) != value for key, value in gone.items()):
-                    continue
-            return _polynomial(term for term in terms.items() if term[0] not in gone) + scale * atom.left
+            scale = multiple * product(atoms[:position] + atoms[position + 1 :])
+            gone = {atoms: coefficient, **dict(monomials(partner * scale))}
+            if all(terms.get(key) == value for key, value in gone.items()):
+                return _polynomial(term for term in terms.items() if term[0] not in gone) + scale * left
     return None
 
 
@@ -355,6 +355,7 @@ def _divide(size: Size, divisor: Size) -> Size:
     return whole + Binary("//", rest, divisor)
 
 
+@lru_cache(maxsize=4096)
 def _remainder(size: Size, divisor: Size) -> Size:
     _, rest = _split_multiples(size, divisor)
     if rest == 0 or within(rest, divisor):
@@ -363,8 +364,10 @@ def _remainder(size: Size, divisor: Size) -> Size:
         low, high = bounds(rest)
         if low // divisor == high // divisor:
             return rest - low // divisor * divisor
-        if isinstance(rest, Binary) and rest.operator == "%" and divisor_of(rest.right) % divisor == 0:
-            return rest.left % divisor
+        for atoms, coefficient in monomials(rest):
+            match atoms:
+                case (Binary("%", left, right) as inner,) if coefficient * divisor_of(right) % divisor == 0:
+                    return (rest + coefficient * (left - inner)) % divisor
     if common := _common_step(rest, divisor):
         step, steps, small = common
         return steps % (divisor // step) * step + small

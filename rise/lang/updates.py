@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import functools
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from rise.ir import sizes
 from rise.ir.errors import RiseIndexError, RiseTypeError
-from rise.ir.patterns import Concat, Index, Replicate, Scatter
-from rise.ir.terms import Const, Term, Tuple
+from rise.ir.patterns import Index, Replicate, Scatter
+from rise.ir.terms import Term, Tuple
 from rise.ir.types import BOOL, I64, ScalarType, TupleType, Type, array_of, element_of, scalar_of, shape_of
 from rise.lang.axes import broadcast, common_shape, drop, flatten, insert, iota, rank, shape
 from rise.lang.dtypes import strong
 from rise.lang.elementwise import apply, check_converts, fill, select
-from rise.lang.indexing import coordinates, field_position, gather, select_part, sliced, subscript
+from rise.lang.indexing import coordinates, field_position, gather, select_part, subscript
 from rise.lang.operands import (
     array_term,
     call,
@@ -114,7 +116,7 @@ class Part:
     def _update(self, name: str | None, values: Any) -> Any:
         term = term_of(self.array)
 
-        def changed(part: Term) -> Term:
+        def changed(part: Term, values: Any = values) -> Term:
             if name is None:
                 return _assignable("at", values, part.type)
             result = apply(name, part, values)
@@ -128,7 +130,14 @@ class Part:
         key = read_subscript(term, self.key)
         if key.gathers or any(isinstance(selector, Window) for selector in key.selectors):
             return wrap(_with_last(key, values)) if name is None else scatter(UFUNCS[name], term, self.key, values)
-        return wrap(_with_part(key, changed(select_part(key))))
+        part = select_part(key)
+        checked = changed(part)
+        if 0 in shape(part):
+            return self.array
+        if not is_weak(values):
+            given = checked if name is None else broadcast("at", array_term(values), shape(part))
+            values = wrap(_placed(key, given))
+        return wrap(_with_part(key, changed(key.array, values)))
 
 
 def _with_field(term: Term, name: str, values: Term) -> Term:
@@ -160,39 +169,33 @@ def _with_last(key: Subscript, values: Any) -> Term:
     return select(last >= 0, gather(given, [0], [term_of(last)], 0), term)
 
 
-def _with_part(key: Subscript, part: Term) -> Term:
-    selectors: list[Range | Term] = []
+def _placed(key: Subscript, part: Term) -> Term:
+    """An array of the whole's shape that has `part` where the subscript points."""
+    axis = 0
     for selector in key.selectors:
         if selector is None:
-            part = drop(part, len(selectors))
-        elif isinstance(selector, Range):
-            selectors.append(selector)
-        else:
-            assert isinstance(selector, Term)
-            part = Replicate(part, 1, len(selectors))
-            place = int(selector.value) if isinstance(selector, Const) else -1
-            selectors.append(Range(place, 1) if sizes.within(place, shape(key.array)[len(selectors)]) else selector)
-    return _splice(key.array, selectors, part, 0)
+            part = drop(part, axis)
+            continue
+        length = shape(key.array)[axis]
+        if not isinstance(selector, Range):
+            part = Replicate(part, length, axis)
+        elif selector != Range(0, length):
+            place = (wrap(iota(length)) - wrap_size(selector.start)) // selector.step
+            nearest = place.clip(0, wrap_size(sizes.maximum(selector.count - 1, 0)))
+            part = gather(part, [axis], [term_of(nearest)], axis)
+        axis += 1
+    return part
 
 
-def _splice(term: Term, selectors: Sequence[Range | Term], part: Term, axis: int) -> Term:
-    """Puts `part`, which has every axis of `term`, in the place that the selectors from `axis` on give."""
-    if axis == len(selectors):
-        return part
-    selector, length = selectors[axis], shape(term)[axis]
-    if isinstance(selector, Term):
-        inner = _splice(Replicate(Index(term, selector, axis), 1, axis), selectors, part, axis + 1)
-        # Indexing counts a negative index from the end, and reports one that is out of range.
-        return select(apply("equal", coordinates(term, axis), Index(iota(length), selector)), inner, term)
-    if selector.count == 0:
-        return term
-    inner = _splice(sliced(term, selector, axis), selectors, part, axis + 1)
-    if selector.step == 1:
-        end = selector.start + selector.count
-        pieces = [sliced(term, Range(0, selector.start), axis), inner, sliced(term, Range(end, length - end), axis)]
-        pieces = [piece for piece in pieces if shape(piece)[axis] != 0]
-        return Concat(tuple(pieces), axis) if len(pieces) > 1 else inner
-    place, missed = divmod(wrap(iota(length)) - wrap_size(selector.start), selector.step)
-    nearest = place.clip(0, wrap_size(sizes.maximum(selector.count - 1, 0)))
-    chosen = term_of((missed == 0) & (place >= 0) & (place < wrap_size(selector.count)))
-    return select(insert(chosen, range(1, rank(term) - axis)), gather(inner, [axis], [term_of(nearest)], axis), term)
+def _with_part(key: Subscript, changed: Term) -> Term:
+    """`changed` where the subscript points. Each element reads only its own place, so that chains of these fuse."""
+    term, tests = key.array, []
+    for axis, selector in enumerate(selector for selector in key.selectors if selector is not None):
+        length, index = shape(term)[axis], wrap(coordinates(term, axis))
+        if isinstance(selector, Term):
+            # Indexing counts a negative index from the end, and reports one that is out of range.
+            tests.append(index == wrap(Index(iota(length), selector)))
+        elif isinstance(selector, Range) and selector != Range(0, length):
+            place, missed = divmod(index - wrap_size(selector.start), selector.step)
+            tests.append((missed == 0) & (place >= 0) & (place < wrap_size(selector.count)))
+    return select(term_of(functools.reduce(operator.and_, tests)), changed, term) if tests else changed

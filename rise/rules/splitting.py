@@ -61,9 +61,10 @@ def _cut(length: Size, parts: int) -> tuple[Size, Size]:
         for count in range(parts, max(parts * 2 // 3, parts - 64, 1), -1):
             if length % (count * PART_ALIGNMENT) == 0:
                 return count, length // count
-    chunk = sizes.ceil_divide(length, parts)
-    chunk = sizes.round_up(chunk, PART_ALIGNMENT) if sizes.typical(chunk) > 4 * PART_ALIGNMENT else chunk
-    return (sizes.ceil_divide(length, chunk) if isinstance(length, int) else parts), chunk
+    # A symbolic length keeps the parts' length, so that their count grows with it.
+    chunk = -(-sizes.typical(length) // parts)
+    chunk = -(-chunk // PART_ALIGNMENT) * PART_ALIGNMENT if chunk > 4 * PART_ALIGNMENT else chunk
+    return sizes.ceil_divide(length, chunk), chunk
 
 
 def _split(gen: Gen, axes: tuple[Axis, ...], reduction: Red, parts: int) -> Store:

@@ -22,6 +22,7 @@ KeyParts: TypeAlias = Iterable[str | bytes]
 LIMIT_BYTES = 1 << 30
 _CHECKSUM_BYTES = 32
 _OUR_FILE = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
+_unchecked_bytes: dict[Path, int] = {}
 
 
 def folder() -> Path:
@@ -112,7 +113,12 @@ def _write(path: Path, data: bytes) -> bool:
         _write_or_raise(path, data)
     except OSError:
         return False
-    _evict(keep=path)
+    # Looking through the folder takes long when it is full, so it waits until this process has added a little more.
+    root = path.parent.parent
+    _unchecked_bytes[root] = _unchecked_bytes.get(root, LIMIT_BYTES) + len(data)
+    if _unchecked_bytes[root] > LIMIT_BYTES // 64:
+        _unchecked_bytes[root] = 0
+        _evict(keep=path)
     return True
 
 

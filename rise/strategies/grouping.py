@@ -26,6 +26,8 @@ MOST_READERS = 4
 SHORT_LOOP = 32
 # An array this many times larger than what it is computed from, such as an outer product, is rarely worth storing.
 EXPANSION = 8
+# Even one that takes a reduction is not stored if that has so few steps, or if it has so many elements.
+FEW_STEPS, UNSTORABLE = 8, 1 << 31
 
 
 def group(program: Lambda) -> Lambda:
@@ -67,6 +69,7 @@ class _Grouping:
         self.formulas: dict[Term, Term] = {}
         self.pinned: set[Name] = set(store.body.free)
         self.origins: dict[Term, _Origin] = {}
+        self.computed_once: set[Term] = set()
         for bind in store.binds:
             self._trace_origin(bind)
 
@@ -86,13 +89,8 @@ class _Grouping:
     def _trace_origin(self, bind: Bind) -> None:
         if not isinstance(bind.value, Gen):
             return
-        if steps := _longest_loop(bind.value.body):
-            for variable in bind.variables:
-                count = _elements(variable)
-                self.origins[variable] = _Origin({variable: 2}, count, count * (steps > SHORT_LOOP))
-            return
-        origin = _Origin()
-        for term in postorder(bind.value.body):
+        origin, parts = _Origin(), list(postorder(bind.value.body))
+        for term in parts:
             if isinstance(term, Op | Read):
                 origin.work[term] = OPERATIONS[term.name].work if isinstance(term, Op) else 0
             if isinstance(term, Read):
@@ -101,7 +99,17 @@ class _Grouping:
                 # Past a point the exact figure no longer matters, and adding it up would take quadratic time.
                 origin.work.update(itertools.islice(earlier.work.items(), EXPANSION * WORK_OF_A_STORE // 2))
                 origin.reduced = max(origin.reduced, earlier.reduced)
-        self.origins[bind.variables[0]] = origin
+        steps = _longest_loop(bind.value.body)
+        for variable in bind.variables:
+            count = _elements(variable)
+            # A sequential loop is never computed afresh: off the array's edge, it might not end.
+            sequential = any(isinstance(term, Loop) for term in parts)
+            afresh = count > EXPANSION * origin.elements and (steps <= FEW_STEPS or count > UNSTORABLE)
+            if steps and (sequential or not afresh):
+                self.origins[variable] = _Origin({variable: 2}, count, count * (steps > SHORT_LOOP))
+                self.computed_once.add(variable)
+            else:
+                self.origins[variable] = origin
 
     def _fuses(self, stage: Gen, variable: Var, accesses: list[_Access]) -> bool:
         copies = {(access.kernel, access.read.indices) for access in accesses}
@@ -109,7 +117,8 @@ class _Grouping:
             return False
         if any(len(str(size_of(index))) > LONGEST_INDEX for _, indices in copies for index in indices):
             return False
-        if steps := _longest_loop(stage.body):
+        if variable in self.computed_once:
+            steps = _longest_loop(stage.body)
             room = all(steps <= SHORT_LOOP or not (access.kernel.loops or access.inner) for access in accesses)
             return len(copies) <= 1 and room and all(_reads_each_once(access) for access in accesses)
         origin = self.origins[variable]

@@ -91,7 +91,7 @@ def test_more_than_65535_blocks():
 def test_an_index_past_two_to_the_31():
     x = np.zeros(2**31 + 5, np.uint8)
     x[-1] = 7
-    assert rise.program(lambda x: x[-100_000:].argmax() + (len(x) - 100_000))(x) == 2**31 + 4
+    assert rise.program(lambda x: x.argmax())(x) == 2**31 + 4
 
 
 @pytest.mark.parametrize("on_device", [False, True])

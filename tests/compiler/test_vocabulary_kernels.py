@@ -35,6 +35,22 @@ def test_an_activation_between_products_is_the_first_ones_epilogue():
     assert len(kernel.launches) == 2 and "repack" not in rules_in(kernel)
 
 
+ALL_PAIRS = {
+    "n-body": lambda x, c: x.map(lambda p: c.map(lambda q: (q - p) / (((q - p) ** 2).sum() + 1) ** 1.5).sum(0)),
+    "nearest": lambda x, c: ((x[:, None] - c) ** 2).sum(-1).argmin(1),
+}
+
+
+@pytest.mark.parametrize(
+    ("name", "count", "width"), [("n-body", 10**4, 3), ("nearest", 10**4, 3), ("nearest", 10**6, 64)]
+)
+def test_a_value_for_every_pair_is_not_stored(name, count, width):
+    scratch = rise.program(ALL_PAIRS[name]).compile(*[rise.Array((count, width), rise.f32)] * 2).plan.scratch
+    assert all(np.prod(buffer.shape) < count**2 / 8 for buffer in scratch)
+    args = whole((300, width), np.float32), whole((200, width), np.float32, seed=1)
+    check_variants(ALL_PAIRS[name], *args, expected=rise.program(ALL_PAIRS[name]).evaluate(*args), tolerance=1e-5)
+
+
 def test_intermediates_share_memory():
     def normalised_often(x):
         for _ in range(12):

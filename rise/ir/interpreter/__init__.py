@@ -8,6 +8,7 @@ scatters, tiles
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,15 @@ from rise.ir.interpreter import loops, reductions, scatters, tiles, views  # noq
 from rise.ir.interpreter.leaves import Leaf, flatten, unflatten
 from rise.ir.interpreter.schedule import Scheduler
 from rise.ir.interpreter.scope import Scope
-from rise.ir.terms import Lambda, Term, Tuple
+from rise.ir.terms import Condition, Lambda, Term, Tuple
 from rise.ir.types import FunctionType, element_of, leaf_types, shape_of
 
 
 def evaluate(term: Term, *args: Any) -> Any:
     """The result of a function on these arguments, or the value of any other closed term."""
-    _check_runnable(term)
+    if not isinstance(term, Term):
+        raise RiseTypeError(f"expected a term, found a {type(term).__name__}")
+    conditions, scheduler = _prepared(term)
     params, body = (term.params, term.body) if isinstance(term, Lambda) else ((), term)
     if len(args) != len(params):
         raise RiseTypeError(f"the term takes {len(params)} arguments, but was given {len(args)}")
@@ -33,8 +36,8 @@ def evaluate(term: Term, *args: Any) -> Any:
         (shape_of(leaf) for param in params for leaf in leaf_types(param.type)),
         (array.shape for leaves in arrays.values() for array in leaves),
     )
-    values.check_conditions(traverse.conditions(term), sizes)
-    scope = Scope(Scheduler(), sizes)
+    values.check_conditions(conditions, sizes)
+    scope = Scope(scheduler, sizes)
     names = {param: unflatten(param.type, map(Leaf, leaves)) for param, leaves in arrays.items()}
     with np.errstate(all="ignore"):
         try:
@@ -48,12 +51,13 @@ def evaluate(term: Term, *args: Any) -> Any:
         return values.assemble(body.type, [np.array(leaf.array, order="C") for leaf in leaves])
 
 
-def _check_runnable(root: Term) -> None:
-    if not isinstance(root, Term):
-        raise RiseTypeError(f"expected a term, found a {type(root).__name__}")
+@lru_cache(maxsize=8)
+def _prepared(root: Term) -> tuple[list[Condition], Scheduler]:
+    """What is the same each time that a term is evaluated."""
     if root.free:
         raise RiseValueError(f"the term has no value for {', '.join(sorted(name.name for name in root.free))}")
     for term in traverse.postorder(root):
         for data in term.children if isinstance(term, Lambda | Tuple) else (term,):
             if isinstance(element_of(data.type), FunctionType):
                 raise RiseTypeError("a function can only be a whole program, or the argument of a pattern")
+    return traverse.conditions(root), Scheduler()

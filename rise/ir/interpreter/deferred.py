@@ -80,7 +80,9 @@ def apply(function: Function, operands: Sequence[Data], scalar: ScalarType, is_p
     size = math.prod(common_shape(operand.shape for operand in operands))
     # A sum of half-precision products needs the factors, since it leaves the products unrounded.
     unrounded = is_product and scalar in HALVES
-    if unrounded or (size > (LARGE_PRODUCT if is_product else LARGE) and size > 2 * max(map(_footprint, operands))):
+    # So does any sum that is to become a matrix multiplication, as when one factor is a vector that is repeated.
+    footprint = (min if is_product and all(_footprint(o) > 1 for o in operands) else max)(map(_footprint, operands))
+    if unrounded or (size > (LARGE_PRODUCT if is_product else LARGE) and size > 2 * footprint):
         result = Deferred(function, operands, scalar, is_product)
         if len(result.below) < MOST_OPERATIONS:
             return result

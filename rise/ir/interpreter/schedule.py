@@ -29,7 +29,7 @@ class Schedule:
 
 
 class Scheduler:
-    """Remembers its answers for one evaluation. `narrowed` holds the axes that may have less than their whole range."""
+    """Remembers its answers for one term. `narrowed` holds the axes that may have less than their whole range."""
 
     def __init__(self) -> None:
         self._invariants: dict[tuple[Term, Axes], tuple[Term, ...]] = {}
