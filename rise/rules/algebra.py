@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -26,10 +25,10 @@ def factor_weights(total: Red) -> Iterator[Term]:
         weights = [factor for factor in factors if isinstance(factor, Const) and 0 < abs(factor.value) < np.inf]
         rest = [factor for factor in factors if factor not in weights]
         if weights and len(rest) == 2:
+            scaled: Term = total.replace(body=op("multiply", *rest))
+            for weight in weights:
+                scaled = op("multiply", weight, scaled)
             # Adding zero keeps a sum that is zero from taking the weight's sign.
-            scaled = functools.reduce(
-                functools.partial(op, "multiply"), weights, total.replace(body=op("multiply", *rest))
-            )
             yield op("add", scaled, total.init)
 
 

@@ -94,6 +94,14 @@ def test_a_saved_kernel_is_whole(tmp_path):
         rise.load(tmp_path / "cut.rise")
 
 
+def test_a_kernel_of_format_1_still_loads():
+    kernel, x = rise.load(Path(__file__).with_name("format_1.rise")), whole((5, 64))
+    expected = (x @ (np.arange(64 * 72).reshape(64, 72) % 5).astype(np.float16) + 3).clip(0)
+    assert_same(kernel(x, 3), expected)
+    assert_same(rise.evaluate(kernel.term, x, 3), expected)
+    assert "mma_sync_f16" in str(kernel.derivation)
+
+
 def test_calls_from_a_pool_of_threads():
     program = rise.program(lambda x: (x * x).sum())
     inputs = [whole(100 + n % 4, np.int32, seed=n) for n in range(16)]
