@@ -75,10 +75,10 @@ def expand_square(total, x, c):
         yield op("subtract", op("add", xx, cc), op("multiply", const(2, F32), xc))
 
 
-@rule(like(Op, name="negative", args=(like(Op, name="multiply", args=(like(Op, name="negative"), Hole("b"))),)))
-def cancel_signs(term, b):
-    """-(-a * b) = a * b"""
-    yield op("multiply", term.args[0].args[0].args[0], b)
+@rule(like(Op, name="divide", args=(Hole("a"), like(Op, name="divide", args=(const(1, F32), Hole("b"))))))
+def cancel_reciprocal(term, a, b):
+    """a / (1 / b) = a * b"""
+    yield op("multiply", a, b)
 
 
 @rule(like(Op, name="add", args=(Hole("a"), Hole("b"))))
@@ -89,11 +89,11 @@ def grow(term, a, b):
 
 
 def test_a_users_rule_exposes_a_product_to_tensor_cores():
-    hidden = rise.program(lambda a, b: (-(-rise.f32(a)[:, :, None] * rise.f32(b)[None])).sum(1))
-    a, b = whole((130, 64)), whole((64, 136))
+    hidden = rise.program(lambda a, b: (rise.f32(a)[:, :, None] / (1 / rise.f32(b)[None])).sum(1))
+    a, b = whole((130, 64)), 2 ** whole((64, 136))
     assert not on_tensor_cores(hidden.compile(a, b))
-    kernel = hidden.compile(a, b, rules=[cancel_signs])
-    assert on_tensor_cores(kernel) and "cancel_signs" in rules_in(kernel)
+    kernel = hidden.compile(a, b, rules=[cancel_reciprocal])
+    assert on_tensor_cores(kernel) and "cancel_reciprocal" in rules_in(kernel)
     assert_same(kernel(a, b), a.astype(np.float32) @ b)
     assert hidden.compile(a, b, strategy=kernel.derivation).source == kernel.source
 
