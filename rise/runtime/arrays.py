@@ -10,7 +10,17 @@ from typing import Any
 import numpy as np
 
 from rise.ir.errors import RiseIndexError, RiseTypeError, RiseValueError
-from rise.ir.types import ScalarType, TupleType, Type, array_of, element_of, leaf_types, scalar_of, shape_of
+from rise.ir.types import (
+    ScalarType,
+    TupleType,
+    Type,
+    array_of,
+    element_of,
+    leaf_types,
+    leaves_of_item,
+    scalar_of,
+    shape_of,
+)
 from rise.ir.values import NDArray, assemble, leaves_of, type_of
 from rise.runtime.views import Device, Shape, View
 
@@ -152,9 +162,9 @@ class DeviceArray:
             raise RiseValueError(f"{self.type} has no field {name!r}")
         position = record.names.index(name)
         item = record.items[position]
-        views = self.views[sum(len(leaf_types(before)) for before in record.items[:position]) :]
+        views = self.views[leaves_of_item(record, position)]
         shape = views[0].shape[: self.ndim + len(shape_of(item))]
-        return DeviceArray(element_of(item), shape, views[: len(leaf_types(item))])
+        return DeviceArray(element_of(item), shape, views)
 
 
 def to_device(value: Any, layout: Any = None) -> Any:

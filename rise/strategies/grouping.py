@@ -5,18 +5,18 @@ from __future__ import annotations
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container
 from dataclasses import dataclass, field
 
 from rise.ir import sizes
-from rise.ir.build import LONGEST_INDEX, in_range, instantiate, items, rebuilt, size_of, substitute, unused_name
-from rise.ir.canonical import canonical
-from rise.ir.indexed import Bind, Checked, Combine, Gen, Loop, Pack, Read, Red, Store
+from rise.ir.build import LONGEST_INDEX, in_range, instantiate, items, rebuilt, size_of
+from rise.ir.indexed import Bind, Combine, Gen, Loop, Read, Red, Store
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis
-from rise.ir.terms import Lambda, Name, Op, Term, Var, free_in
+from rise.ir.terms import Lambda, Name, Op, Term, Var
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import ArrayType, shape_of
+from rise.strategies.naming import with_canonical_names
 
 # Operations that cost about as much as storing an element and reading it back.
 WORK_OF_A_STORE = 100
@@ -33,8 +33,7 @@ FEW_STEPS, UNSTORABLE = 8, 1 << 31
 def group(program: Lambda) -> Lambda:
     """The normalised `program` with one stage for each kernel, under canonical names."""
     assert isinstance(program.body, Store)
-    taken = {name.name for name in program.params}
-    return program.replace(body=_named(_Grouping(program.body).run(), taken))
+    return with_canonical_names(program.replace(body=_Grouping(program.body).run()))
 
 
 @dataclass(eq=False)
@@ -196,41 +195,3 @@ def _reads_each_once(access: _Access) -> bool:
             return False
         unmatched.difference_update(axes)
     return not unmatched
-
-
-def _results(result: Term) -> Iterator[Term]:
-    if isinstance(result, Checked):
-        result = result.result
-    return iter(result.leaves if isinstance(result, Pack) else [result])
-
-
-def _named(store: Store, taken: set[str], names: dict[Name, Term] | None = None) -> Store:
-    """Names arrays and axes by their place, whatever the normaliser called them."""
-    outputs = set(_results(store.body)) if names is None else set()
-    names = dict(names or {})
-
-    def fresh(variables: Iterable[Var], stem: str) -> tuple[Var, ...]:
-        for variable in variables:
-            names[variable] = variable.replace(name=unused_name("out" if variable in outputs else stem, taken))
-            taken.add(names[variable].name)  # type: ignore[attr-defined]
-        return tuple(names[variable] for variable in variables)  # type: ignore[misc]
-
-    def renamed(term: Term) -> Term:
-        return substitute(term, {name: names[name] for name in free_in([term]) if name in names})
-
-    binds = []
-    for bind in store.binds:
-        match bind.value:
-            case Var():
-                binds.append(bind)
-                continue
-            case Loop() as loop:
-                changes = {"states": fresh(loop.states, "state")}
-                for part in loop.subterms:
-                    if (child := getattr(loop, part)) is not None:
-                        changes[part] = _named(child, taken, names) if isinstance(child, Store) else renamed(child)  # type: ignore[assignment]
-                value: Term = loop.replace(**changes)
-            case _:
-                value = canonical(renamed(bind.value))
-        binds.append(Bind(fresh(bind.variables, "tmp"), value))
-    return Store(tuple(binds), renamed(store.body))

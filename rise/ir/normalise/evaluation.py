@@ -32,7 +32,7 @@ from rise.ir.patterns import (
 from rise.ir.sizes import Axis
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Name, Op, Table, Term, Tuple, Var
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import Memory, TupleType, dense, element_of, leaf_types, scalar_of, shape_of
+from rise.ir.types import Memory, dense, element_of, leaf_types, leaves_of_item, scalar_of, shape_of
 
 ENDLESS = 1 << 62
 
@@ -120,9 +120,7 @@ class _Frame:
             case Tuple(parts) | Zip(parts):
                 return [leaf for part in parts for leaf in known[part]]
             case Get(value, position):
-                assert isinstance(value.type, TupleType)
-                start = sum(len(leaf_types(item)) for item in value.type.items[:position])
-                return known[value][start : start + len(leaf_types(term.type))]
+                return known[value][leaves_of_item(value.type, position)]
             case Require(value):
                 return known[value]
             case Map(f, arrays):
