@@ -61,15 +61,18 @@ class Guard:
         self.bindings = {key: pair for key, pair in walk.bindings.items() if key not in written}
         self._collections = {key: pair for key, pair in walk.collections.items() if key not in written}
         # Flat copies keep the check, which every call pays for, in C.
-        self._pairs, self._tests = tuple(self.bindings.values()), tuple(walk.tests)
+        self._readers, self._expected = ([pair[side] for pair in self.bindings.values()] for side in (0, 1))
+        self._tests = tuple(walk.tests)
         self._live = [live for live, _ in self._collections.values()]
         self._lengths = [len(items) for _, items in self._collections.values()]
         self._items = [item for _, items in self._collections.values() for item in items]
 
     def holds(self) -> bool:
-        for read, expected in self._pairs:
-            if read() is not expected:
+        try:
+            if not all(map(operator.is_, map(operator.call, self._readers), self._expected)):
                 return False
+        except ValueError:  # a closure variable has been deleted
+            return False
         if self._live and not (
             list(map(len, self._live)) == self._lengths
             and all(map(operator.is_, chain.from_iterable(self._live), self._items))
@@ -166,7 +169,7 @@ class _Walk:
         for name in global_names:
             self._entry(function.__globals__, function.__globals__, name)
         for cell in function.__closure__ or ():
-            self._bind(cell, "cell", functools.partial(_cell_contents, cell))
+            self._bind(cell, "cell", _cell_reader(cell))
         for name in ("__defaults__", "__kwdefaults__"):
             if getattr(function, name):
                 self._attribute(function, name)
@@ -254,6 +257,11 @@ def _cell_contents(cell: CellType) -> Any:
         return cell.cell_contents
     except ValueError:
         return _MISSING
+
+
+def _cell_reader(cell: CellType) -> Callable[[], Any]:
+    empty = _cell_contents(cell) is _MISSING
+    return functools.partial(_cell_contents, cell) if empty else functools.partial(getattr, cell, "cell_contents")
 
 
 def _namespace(owner: Any) -> Mapping[Any, Any]:

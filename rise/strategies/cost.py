@@ -48,20 +48,20 @@ from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, S
 # Cycles.
 LAUNCH = 1600
 # What a further launch, and its scratch memory, cost the host.
-EXTRA_LAUNCH = 1500
+EXTRA_LAUNCH = 2900
 BLOCK_START = 250
 # A multiprocessor is handed blocks no more often than this.
 BLOCK_INTERVAL = 150
 CLUSTER_START = 1300
 STEP_OVERHEAD = 20
 SHARED_LATENCY = 30
-TILE_OVERHEAD = 200
+TILE_OVERHEAD = 900
 
 # The share of a copy's writes to shared memory that holds up reads of it.
-WRITE_CONTENTION = 0.3
+WRITE_CONTENTION = 0.2
 # What a line costs a copy, against a plain one: a second for the same row, a row of zeros, one that arrives unasked.
-STRADDLING_COST = 0.7
-FILL_COST = 6.0
+STRADDLING_COST = 0.9
+FILL_COST = 3.5
 MULTICAST_SAVING = 0.2
 WRITTEN_BYTES_PER_CYCLE = 26
 MOST_BLOCKS = 32
@@ -151,7 +151,7 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     )
     sources = {read.array: read for read in reads_in(term, "global")}
     traffic = _bytes(term.type) + sum(min(bytes_touched(read, {}), _bytes(a.type)) for a, read in sources.items())
-    memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes * 0.6)
+    memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle
     # Limits that are near each other interfere, which a high norm stands for.
     return Usage(LAUNCH + sum(limit**8 for limit in (cycles, l2, memory)) ** (1 / 8))

@@ -5,10 +5,10 @@ from __future__ import annotations
 import operator
 from typing import NamedTuple
 
-MEMORY_LATENCY = 1100
+MEMORY_LATENCY = 1300
 BARRIER = 40
 SHARED_BYTES_PER_CYCLE = 128
-L2_BYTES_PER_CYCLE = 75
+L2_BYTES_PER_CYCLE = 77
 
 
 class Usage(NamedTuple):
