@@ -64,6 +64,8 @@ STRADDLING_COST = 0.9
 FILL_COST = 3.5
 MULTICAST_SAVING = 0.2
 WRITTEN_BYTES_PER_CYCLE = 26
+# Tensor cores idle while the threads that feed them stop to copy and to meet at a barrier.
+BARRIER_SLOWDOWN = 1.35
 MOST_BLOCKS = 32
 MOST_REGISTERS = 255
 # An intermediate array that a schedule adds may be no larger than this.
@@ -166,7 +168,8 @@ def _shared_store(term: Store, frame: Frame, parts: Sequence[Usage], total: Usag
     copies = [part.span for bind, part in zip(term.binds, parts, strict=False) if isinstance(bind.value, Copy)]
     overlapped = MEMORY_LATENCY * max(sum(part.span > MEMORY_LATENCY for part in parts[:-1]) - len(copies) - 1, 0)
     span = total.span - sum(copies) - overlapped + 2 * BARRIER * (frame.ahead != "producer")
-    return total._replace(span=span, startup=sum(copies) - MEMORY_LATENCY * max(len(copies) - 1, 0))
+    tensor = total.tensor * (1 if frame.ahead == "producer" else BARRIER_SLOWDOWN)
+    return total._replace(span=span, tensor=tensor, startup=sum(copies) - MEMORY_LATENCY * max(len(copies) - 1, 0))
 
 
 def _pipeline(term: Pipeline, step: Usage) -> Usage:
