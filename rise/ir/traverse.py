@@ -55,6 +55,6 @@ def rewrite(root: Term, rebuild: Callable[[Term, list[Term]], Term], stop: Calla
     return done[root]
 
 
-def conditions(root: Term) -> list[Condition]:
+def conditions(*roots: Term) -> list[Condition]:
     """What a call must check of its symbolic sizes."""
-    return list(dict.fromkeys(c for term in postorder(root) for c in term.conditions() if c.decided() is None))
+    return list(dict.fromkeys(c for term in postorder(*roots) for c in term.conditions() if c.decided() is None))

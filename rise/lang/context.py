@@ -29,6 +29,8 @@ class Context:
         """The latest snapshot of each captured NumPy array, by where it lies."""
         self.narrowed: dict[tuple[Term, ScalarType], None] = {}
         """Each run-time Python integer that has met a narrower type, with that type."""
+        self.seen: list[Term] = []
+        """The term of each traced value."""
         self.nesting = 0
         """How many functions are open."""
         self.probing = False

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from rise.ir.errors import LimitError, RiseError
+from rise.ir.patterns import Require
 from rise.ir.terms import Lambda, Term
-from rise.ir.traverse import postorder, rewrite
+from rise.ir.traverse import conditions, postorder, rewrite
 from rise.ir.types import Type
 from rise.lang import methods
 from rise.lang.context import Context, activate, check_size, current, tracing
@@ -101,7 +102,16 @@ def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, 
     check_size(sum(1 for _ in postorder(own)))
     used = {variable: source for variable, source in current().hidden.values() if variable in own.free}
     arrays = (source.original() if isinstance(source, Snapshot) else source for source in used.values())
-    return Lambda((*own.params, *used), own.body), tuple(arrays)
+    return Lambda((*own.params, *used), _requiring_all(own.body)), tuple(arrays)
+
+
+def _requiring_all(result: Term) -> Term:
+    """A value that is not part of the result may have given it a shape, so its conditions on sizes count too."""
+    stated = set(conditions(result))
+    for condition in conditions(*current().seen):
+        if condition not in stated:
+            result = Require(result, condition.value, condition.exact, condition.message)
+    return result
 
 
 def _on_host(array: Any) -> np.ndarray[Any, Any]:

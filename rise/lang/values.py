@@ -24,6 +24,7 @@ class Value:
         self._context, self._term, self._weak = current(), term, weak
         self._nesting = self._context.nesting
         self._context.spend(2)  # the operation, and most often a constant or a cast
+        self._context.seen.append(term)
         check_rank(len(shape_of(term.type)))
 
     def __repr__(self) -> str:

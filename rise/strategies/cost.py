@@ -65,7 +65,7 @@ FILL_COST = 3.5
 MULTICAST_SAVING = 0.2
 WRITTEN_BYTES_PER_CYCLE = 26
 # Tensor cores idle while the threads that feed them stop to copy and to meet at a barrier.
-BARRIER_SLOWDOWN = 1.35
+BARRIER_SLOWDOWN = 1.5
 MOST_BLOCKS = 32
 MOST_REGISTERS = 255
 # An intermediate array that a schedule adds may be no larger than this.

@@ -185,7 +185,7 @@ def _product_tiles(primitive: Contraction) -> list[Shape]:
     return [
         (height, width, threads)
         for height, width, threads in shapes
-        if height * width / threads <= (MOST_SLOTS if threads <= 256 else MOST_SLOTS * 7 // 8)
+        if height * width / threads <= (MOST_SLOTS if threads <= 256 else MOST_SLOTS * 3 // 4)
         and (threads == WARPGROUP or height * width / threads >= 32)
         and height % (primitive.rows * (threads // WARPGROUP if primitive.threads > WARP else 1)) == 0
     ]

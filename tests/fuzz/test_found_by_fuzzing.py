@@ -108,3 +108,10 @@ def test_nested_loops_take_no_exponential_time(step, x):
         return rise.iterate(lambda s: nested(s, depth - 1), x, 1) if depth else step(x)
 
     assert_groups_to(step(x), nested, x)
+
+
+def test_a_slice_that_gives_only_its_shape_is_still_checked():
+    kernel = rise.program(lambda x: rise.zeros(x[:5].shape)).compile(rise.Array(rise.Size("n"), rise.i64))
+    assert_matches(kernel(LONG), np.zeros(5))
+    with pytest.raises(ValueError, match="n = 2"):
+        kernel(SHORT[:2])
