@@ -15,6 +15,7 @@ from rise.ir.values import NDArray
 
 LARGEST_FACTOR = 1 << 22
 """How many elements of each factor a matrix multiplication is given at a time."""
+CACHED_FACTOR = 1 << 18
 
 
 def reduce_leaf(name: str, elements: Leaf, init: Leaf, depth: int, count: int) -> Leaf:
@@ -65,10 +66,13 @@ def _total(name: str, data: Data, axes: tuple[int, ...]) -> NDArray:
     shape = tuple(data.shape[axis] if axis in axes else length for axis, length in enumerate(varying(data)))
     total = np.empty([1 if axis in axes else length for axis, length in enumerate(shape)], wide)
 
+    # If a factor's elements are each used once, large blocks gain nothing, and their f64 copies leave the cache.
+    largest = CACHED_FACTOR if shape in map(varying, factors) else LARGEST_FACTOR
+
     def factors_fit(block: Shape) -> bool:
         return all(
             math.prod(n for axis, n in enumerate(block) if axis in axes or varying(factor)[axis] > 1)
-            <= (deferred.BLOCK if isinstance(factor, Deferred) else LARGEST_FACTOR)
+            <= (deferred.BLOCK if isinstance(factor, Deferred) else largest)
             for factor in factors
         )
 
