@@ -45,7 +45,7 @@ from rise.strategies import thread_cost
 from rise.strategies.footprints import LINE, bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
-# Cycles.
+# Cycles. These and the shares below were fitted to products timed on a Hopper card.
 LAUNCH = 1600
 # What a further launch, and its scratch memory, cost the host.
 EXTRA_LAUNCH = 2900
@@ -148,9 +148,8 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     start, waves = BLOCK_START + block.startup + CLUSTER_START * (together > 1), -(-each // at_once)
     alone = waves * block.span + (start if term.resident else waves * start)
     # Blocks that share a multiprocessor hide each other's waits, but never wholly.
-    cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + 0.1 * min(alone, each * block.busy) * (
-        at_once > 1
-    )
+    unhidden = 0.1 * min(alone, each * block.busy) * (at_once > 1)
+    cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + unhidden
     sources = {read.array: read for read in reads_in(term, "global")}
     traffic = _bytes(term.type) + sum(min(bytes_touched(read, {}), _bytes(a.type)) for a, read in sources.items())
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)

@@ -29,8 +29,8 @@ from rise.strategies.usage import Usage
 # A schedule on the best tensor cores wins unless it is slower by this many cycles, which the cost of a call hides.
 # So a product rounds the same way, and shows the same kind of code, however small it is.
 TENSOR_CORE_MARGIN = 12_000
-# How many structures go on to the second pass, and how far behind the best they may be.
-FINALISTS, FINALISTS_SLACK = 1, 1.5
+# How far behind the best a structure may be, as a share of its time, and still go on to the second pass.
+FINALIST_SLACK = 0.5
 
 _STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer")
 
@@ -73,9 +73,9 @@ class Extractor:
     def extract(self, term: Term, frame: Frame) -> list[Choice]:
         """The best, then the best of each other structure, then the rest."""
         rough = sorted(self._choices(term, frame, Aim()), key=lambda choice: choice.preference)
-        # The best with the fewest launches gains most from a better tile, so it always has its chance.
-        for choice in (*rough[:FINALISTS], *sorted(rough, key=lambda choice: len(list(choice.launches())))[:1]):
-            if choice.preference - rough[0].preference <= (FINALISTS_SLACK - 1) * rough[0].usage.span:
+        # The best with the fewest launches gains most from a better tile, so it has its chance too.
+        for choice in (*rough[:1], *sorted(rough, key=lambda choice: len(list(choice.launches())))[:1]):
+            if choice.preference - rough[0].preference <= FINALIST_SLACK * rough[0].usage.span:
                 self._finalists.update(choice.launches())
         self._found = {key: choices for key, choices in self._found.items() if key[1].level != "grid"}
         return self._choices(term, frame, Aim())
