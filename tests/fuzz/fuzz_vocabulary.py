@@ -11,7 +11,14 @@ ANYTHING = "biufr"
 
 def unary(block):
     x = block.pick()
-    forms = ["-{x}", "abs({x})", "np.sign({x})", "rise.square({x})", "np.logical_not({x})", "rise.clip({x}, 1, 3)"]
+    forms = [
+        "-{x}",
+        "abs({x})",
+        "np.sign({x})",
+        "rise.square({x})",
+        "np.logical_not({x})",
+        "rise.clip({x}, 1, 3).astype(({x} + 1).dtype)",
+    ]
     if x.kind == "f":
         forms += ["np.isnan({x})", "rise.isfinite({x})", "rise.isinf({x})", "rise.floor({x} / 2)", "np.ceil({x} / 3)"]
         forms += ["rise.rint({x} / 2)", "np.trunc({x} / 3)", "np.floor(np.sqrt(abs({x})))", "{x} % 3", "{x} // 2"]
