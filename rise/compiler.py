@@ -36,7 +36,10 @@ class Request:
     target: Target
 
     def best(self, rules: Sequence[Any] = ()) -> Compiled:
-        return self._emitted(self._lowerer(rules).best()) if rules else _remembered(self)
+        return self.searched(rules) if rules else _remembered(self)
+
+    def searched(self, rules: Sequence[Any]) -> Compiled:
+        return self._emitted(self._lowerer(rules).best())
 
     def replayed(self, derivation: Derivation, rules: Sequence[Any]) -> Compiled:
         return self._emitted(self._lowerer(dict.fromkeys((*derivation.rules, *rules))).replayed(derivation))
@@ -62,6 +65,6 @@ def _remembered(request: Request) -> Compiled:
     key = (cache.compiler_fingerprint(), repr(request))
     if data := cache.load("plans", key):
         return Compiled.from_json(data)
-    compiled = request._emitted(request._lowerer(()).best())
+    compiled = request.searched(())
     cache.store("plans", key, compiled.to_json())
     return compiled

@@ -16,7 +16,7 @@ from rise.backend.sinks import AtomicSink, GlobalSink, Sink
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import Checked, Combine, Loop, Pack, Store
+from rise.ir.indexed import Checked, Combine, Loop, Store, results_of
 from rise.ir.lowered import MapBlocks
 from rise.ir.sizes import Symbol
 from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const
@@ -30,8 +30,7 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
         raise ScheduleError("a lowered program is a store of stages")
     unpacked = {bind.value: bind.variables for bind in store.binds if isinstance(bind.value, Var)}
     inputs = [variable for param in program.params for variable in unpacked.get(param, (param,))]
-    result, fault = (store.body.result, store.body.fault) if isinstance(store.body, Checked) else (store.body, None)
-    outputs = result.leaves if isinstance(result, Pack) else (result,)
+    outputs = results_of(store)
     emitter = _Emitter(target, [param.type for param in program.params])
     given = [emitter.declare(variable) for variable in (*inputs, *outputs)]
     emitter.outputs.update(outputs)
@@ -52,7 +51,7 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
         scratch=tuple(emitter.buffers[len(given) :]),
         steps=steps,
         conditions=tuple(conditions),
-        fault=None if fault is None else module.buffers[fault],
+        fault=module.buffers[store.body.fault] if isinstance(store.body, Checked) else None,
         emulated="".join(host for _, host in module.wrappers.values()),
     )
 
@@ -122,13 +121,12 @@ class _Emitter:
     def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink], chained: bool) -> Iterator[Step]:
         match term:
             case Store(binds, body):
-                outer: dict[Term, str] = {
-                    array: name for array, name in self.module.buffers.items() if array in term.bound
-                }
+                own, names = [variable for bind in binds for variable in bind.variables], self.module.buffers
+                outer: dict[Term, str] = {variable: names[variable] for variable in own if variable in names}
                 yield from self.stages(term, True)
                 yield from self._write(body, frame, sink, True)
-                self._release(variable for bind in binds for variable in bind.variables if variable in body.free)
-                self.module.buffers.update(outer)
+                self._release(variable for variable in own if variable in body.free)
+                names.update(outer)
             case Combine(operator, base, updates):
                 yield from self._write(base, frame, sink, chained)
                 atomic = partial(AtomicSink, variable=frame.sink[0], operator=operator)

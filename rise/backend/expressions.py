@@ -12,7 +12,7 @@ from rise.ir import sizes
 from rise.ir.accesses import memory_of, space_of
 from rise.ir.build import commutative_name, in_range, size_of
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import Loop, Read, Red
+from rise.ir.indexed import WARP, Loop, Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
@@ -21,7 +21,6 @@ from rise.ir.types import ScalarType, leaf_types, leaves_of_item, scalar_of, sha
 # A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
 SUM_BLOCK = 4096
 UNROLLED = 32
-WARP = 32
 
 
 class Expressions:

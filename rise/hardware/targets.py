@@ -9,6 +9,9 @@ from functools import cache
 
 from rise.ir.errors import RiseValueError
 
+# The bytes in which global memory is fetched, and cached.
+SECTOR, LINE = 32, 128
+
 
 @dataclass(frozen=True, eq=False)
 class Target:

@@ -14,7 +14,8 @@ from rise.ir.types import BOOL, I64, ArrayType, TupleType, Type, array_of, eleme
 
 # A `program` may take several launches that each do part of a reduction; a `grid` is one launch.
 LEVELS = ("program", "grid", "block", "warpgroup", "warp", "thread")
-THREADS = {"warpgroup": 128, "warp": 32, "thread": 1}
+WARP, WARPGROUP = 32, 128
+THREADS = {"warpgroup": WARPGROUP, "warp": WARP, "thread": 1}
 
 
 def over(axes: tuple[Axis, ...], element: Type) -> Type:
@@ -190,3 +191,9 @@ class Pack(Term, keyword="pack"):
         if [leaf.type for leaf in self.leaves] != leaf_types(self.whole):
             raise RiseTypeError(f"pack: {[leaf.type for leaf in self.leaves]} do not make up {self.whole}")
         return self.whole
+
+
+def results_of(program: Store) -> tuple[Term, ...]:
+    """The arrays that a normalised program returns, one for each leaf of its result."""
+    result = program.body.result if isinstance(program.body, Checked) else program.body
+    return result.leaves if isinstance(result, Pack) else (result,)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from rise.hardware.targets import LINE
 from rise.ir import sizes
 from rise.ir.accesses import box_of, reads_in
 from rise.ir.build import at_axes, replace
@@ -14,8 +15,6 @@ from rise.ir.terms import Term, Var
 from rise.ir.types import Memory, dense_strides, scalar_of
 from rise.rules.analysis import is_accumulating, main_reduction, name_after, names_in, operands, storage_axes
 from rise.rules.rule import like, scheduling_rule
-
-CACHE_LINE = 128
 
 
 def _stored(gen: Gen, parts: dict[Term, tuple[Axis, ...]], suffix: str, memories: Iterable[Memory]) -> Store:
@@ -53,7 +52,7 @@ def repack(gen: Gen) -> Iterator[Term]:
     """gen@grid(I, C[s]) = store t = gen@grid(axes of s, s) in aligned rows; gen@grid(I, C[t]), for reused s"""
 
     def aligned_rows(part: Term, axes: Sequence[Axis]) -> Memory:
-        pitch = sizes.round_up(axes[-1].extent, CACHE_LINE // scalar_of(part.type).bytes)
+        pitch = sizes.round_up(axes[-1].extent, LINE // scalar_of(part.type).bytes)
         return Memory("global", dense_strides([*(axis.extent for axis in axes[:-1]), pitch]))
 
     if gen.level in ("program", "grid") and (reduction := main_reduction(gen)):

@@ -21,7 +21,7 @@ from rise.backend.mma import Tiling
 from rise.backend.pipelines import step_counts
 from rise.backend.units import tile_counts
 from rise.hardware.declarations import BoxCopy, Descriptor
-from rise.hardware.targets import Target
+from rise.hardware.targets import LINE, Target
 from rise.ir import sizes
 from rise.ir.accesses import box_of, reads_in
 from rise.ir.errors import ScheduleError
@@ -42,7 +42,7 @@ from rise.ir.lowered import (
 from rise.ir.terms import Term
 from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.strategies import thread_cost
-from rise.strategies.footprints import LINE, bytes_touched, formula_of
+from rise.strategies.footprints import bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles. These and the shares below were fitted to products timed on a Hopper card.

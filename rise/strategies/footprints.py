@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from rise.hardware.targets import SECTOR
 from rise.ir import sizes
 from rise.ir.accesses import space_of, typical_step
 from rise.ir.indexed import Loop, Read, Red
@@ -16,7 +17,6 @@ from rise.ir.terms import Cast, Op, Term
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import F64, scalar_of
 
-SECTOR, LINE = 32, 128
 # What is assumed of a loop whose count depends on data.
 UNKNOWN_STEPS = 64
 

@@ -8,14 +8,13 @@ from collections.abc import Iterable, Iterator
 
 from rise.ir.build import substitute
 from rise.ir.canonical import canonical
-from rise.ir.indexed import Bind, Checked, Loop, Pack, Store
+from rise.ir.indexed import Bind, Loop, Store, results_of
 from rise.ir.terms import Lambda, Name, Term, Var
 
 
 def with_canonical_names(program: Lambda) -> Lambda:
     assert isinstance(program.body, Store)
-    result = program.body.body.result if isinstance(program.body.body, Checked) else program.body.body
-    outputs = result.leaves if isinstance(result, Pack) else (result,)
+    outputs = results_of(program.body)
     return program.replace(body=_Namer({param.name for param in program.params}, set(outputs)).renamed(program.body))
 
 

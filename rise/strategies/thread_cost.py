@@ -7,22 +7,21 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from rise.backend.check import Frame
-from rise.hardware.targets import Target
+from rise.hardware.targets import LINE, Target
 from rise.ir import sizes
 from rise.ir.accesses import address, memory_of, space_of
 from rise.ir.build import at_axes
-from rise.ir.indexed import THREADS, Gen, Read
+from rise.ir.indexed import THREADS, WARP, Gen, Read
 from rise.ir.lowered import MapAt, Spread, Vector
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term
 from rise.ir.types import scalar_of, shape_of
-from rise.strategies.footprints import LINE, Formula, all_reads, bytes_touched, formula_of, touched
+from rise.strategies.footprints import Formula, all_reads, bytes_touched, formula_of, touched
 from rise.strategies.usage import MEMORY_LATENCY, Usage
 
 DEPENDENT_ISSUE = 4
 LOADS_IN_FLIGHT = 8
 INDEX_WORK, SHUFFLE_WORK = 6, 40
-WARP = THREADS["warp"]
 
 # For each axis, from the last: how many lanes of a warp lie along it, and how far apart.
 Lanes = list[tuple[Axis, int, int]]

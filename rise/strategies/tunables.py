@@ -11,22 +11,21 @@ from typing import Any, NamedTuple, TypeAlias
 from rise.backend.check import Frame, contraction_of, usable_shared_bytes
 from rise.backend.shared_tiles import CHUNK
 from rise.hardware.declarations import Contraction
-from rise.hardware.targets import Target
+from rise.hardware.targets import LINE, Target
 from rise.ir import sizes
 from rise.ir.accesses import by_locality, space_of
-from rise.ir.indexed import THREADS
+from rise.ir.indexed import THREADS, WARP, WARPGROUP
 from rise.ir.lowered import AsMatrix, FoldTiles, MapAt, MapBlocks, Mma, Pipeline, Spread, Vector
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of
 from rise.rules.analysis import longest
-from rise.strategies.footprints import LINE, all_reads, formula_of
+from rise.strategies.footprints import all_reads, formula_of
 from rise.strategies.usage import L2_BYTES_PER_CYCLE, Usage
 
 Tunables: TypeAlias = dict[str, Any]
 Shape: TypeAlias = tuple[int, ...]
 
-WARP, WARPGROUP = THREADS["warp"], THREADS["warpgroup"]
 MOST_SLOTS = 128
 # The most stages of a ring, with a producer and without.
 DEEPEST_RING = {True: 8, False: 4}
