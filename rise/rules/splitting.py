@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.build import (
+    TRUE,
     at_axes,
     commutative_name,
     instantiate,
@@ -18,7 +19,8 @@ from rise.ir.build import (
 )
 from rise.ir.indexed import Bind, Gen, Read, Red, Store
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Cast, Idx, Op, Term, Tuple, Var
+from rise.ir.terms import Cast, Const, Idx, Op, Term, Tuple, Var, const
+from rise.ir.traverse import postorder
 from rise.ir.types import TupleType, dense, leaf_types
 from rise.rules.analysis import names_in, operands, outer_reductions, reuses_operands, trips
 from rise.rules.folding import LONGEST_FOLD
@@ -90,16 +92,22 @@ def _split(gen: Gen, axes: tuple[Axis, ...], reduction: Red, parts: int) -> Stor
 
 
 def _masked(piece: Red, axes: tuple[Axis, ...], exists: Term) -> Red:
-    """`piece` with the identity for terms past the end. In a sum of products, zero factors keep it a product."""
-    factors = operands(axes, piece)
-    match piece.body:
-        case Op("multiply") if commutative_name(piece.op) == "add" and _only_of(piece.body, factors):
-            return piece.replace(body=replace(piece.body, {f: where(exists, f, zero(f)) for f in factors}))
+    """`piece` with the identity for terms past the end.
+
+    If operands of zero give the identity, it is they that are masked, which leaves the formula as it was.
+    """
+    parts = operands(axes, piece)
+    if exists is not TRUE and _is_identity(replace(piece.body, {part: zero(part) for part in parts}), piece.init):
+        return piece.replace(body=replace(piece.body, {part: where(exists, part, zero(part)) for part in parts}))
     return piece.replace(body=where(exists, piece.body, piece.init))
 
 
-def _only_of(product: Op, factors: list[Term]) -> bool:
-    return all(arg in factors or (isinstance(arg, Cast) and arg.value in factors) for arg in product.args)
+def _is_identity(formula: Term, identity: Term) -> bool:
+    if not isinstance(identity, Const) or not all(isinstance(part, Const | Op | Cast) for part in postorder(formula)):
+        return False
+    from rise.ir.interpreter import evaluate
+
+    return const(evaluate(formula), identity.scalar) is identity
 
 
 RULES = (split_reduction,)

@@ -200,6 +200,16 @@ def test_min_plus_shares_the_tiling_and_staging_rules():
     assert {"tile", "fold", "stage"} <= rules_in(large)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [lambda a, b: abs(a[:, None] - b).sum(2), lambda a, b: (a[:, None] + b + 9).min(2)],
+    ids=["zeros give the identity", "they do not"],
+)
+def test_a_split_that_does_not_divide_masks_any_formula(function):
+    kernels = check_variants(function, whole((9, 1031), np.float32), 7 + whole((17, 1031), np.float32), limit=10)
+    assert any("split_reduction" in rules_in(kernel) for kernel in kernels)
+
+
 def test_the_gram_matrix_of_the_digits():
     from sklearn.datasets import load_digits
 
