@@ -8,15 +8,16 @@ from typing import Any
 from rise.ir import sizes
 from rise.ir.errors import RiseTypeError
 from rise.ir.patterns import Map, Reduce, Scan, Zip
+from rise.ir.ranking import RankingName, ranking
 from rise.ir.terms import Get, Lambda, Op, Term, Tuple, const
-from rise.ir.types import BOOL, F32, F64, HALVES, I64, ScalarType, scalar_of
+from rise.ir.types import BOOL, F32, F64, HALVES, I32, I64, ScalarType, scalar_of
 from rise.lang.axes import along, as_axes, broadcast, insert, iota, move, rank, require, shape
 from rise.lang.dtypes import extremes, resolve, scalar_type, strong
 from rise.lang.elementwise import apply, select
 from rise.lang.operands import array_term, cast, function_of, kind_of, map_terms
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, refuse_out
 from rise.lang.scalars import DEFINITIONS, U64, op
-from rise.lang.values import items_of, wrap_size
+from rise.lang.values import wrap_size
 
 _IDENTITIES: dict[str, Callable[[ScalarType], Any]] = {
     **dict.fromkeys(("add", "bitwise_or", "bitwise_xor", "logical_or", "logical_xor", "gcd", "hypot"), lambda _: 0),
@@ -251,26 +252,18 @@ def std(
     return apply("sqrt", var(a, axis, dtype, out, ddof, keepdims, **more))
 
 
-def _best_index(name: str, a: Any, axis: Any, out: None, keepdims: bool) -> Term:
+def _best_index(name: RankingName, a: Any, axis: Any, out: None, keepdims: bool) -> Term:
     refuse_out(name, out)
     whole = array_term(a)
     term, position = along(name, whole, axis)
     scalar = strong(kind_of(term, name))
-    comparison, worst = ("greater_equal", 0) if name == "argmax" else ("less_equal", 1)
-
-    def no_worse(x: Term, y: Term) -> Term:
-        return op("bitwise_or", op(comparison, x, y), op("isnan", x)) if scalar.kind == "f" else op(comparison, x, y)
-
-    def better(left: Term, right: Term) -> Term:
-        # Ties go to the lower index, whichever side it is on: so the operator also commutes.
-        (x, i), (y, j) = items_of(left), items_of(right)
-        keep = op("where", op("less", i, j), no_worse(x, y), op("invert", no_worse(y, x)))
-        return Tuple((op("where", keep, x, y), op("where", keep, i, j)))
-
-    identity = Tuple((const(extremes(scalar)[worst], scalar), const(extremes(I64)[1], I64)))
-    step, indices = function_of(better, [identity.type] * 2, "ab"), iota(shape(term)[position])
+    length = shape(term)[position]
+    index = I32 if isinstance(length, int) and length <= extremes(I32)[1] else I64
+    # Index 0 is the answer whenever no value is better than the worst.
+    start = Tuple((const(extremes(scalar)[name == "argmin"], scalar), const(0, index)))
+    step, indices = ranking(name, scalar, index), cast(iota(length), index)
     term = _not_empty(name, term, [position])
-    result = _over_axes(lambda row: Get(Reduce(step, Zip((row, indices)), identity), 1), term, [position])
+    result = _over_axes(lambda row: cast(Get(Reduce(step, Zip((row, indices)), start), 1), I64), term, [position])
     return insert(result, range(rank(whole)) if axis is None else [position]) if keepdims else result
 
 
