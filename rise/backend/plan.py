@@ -89,6 +89,13 @@ class Transfer:
 
 
 @dataclass(frozen=True)
+class Clear:
+    """Sets every byte of a dense scratch buffer to zero. It is not a launch."""
+
+    buffer: str
+
+
+@dataclass(frozen=True)
 class Repeat:
     """A loop on the host, with `counter` running from 0. `times` is a size, or names a scalar i64 buffer.
 
@@ -104,7 +111,7 @@ class Repeat:
     swaps: tuple[tuple[str, str], ...]
 
 
-Step: TypeAlias = Launch | Transfer | Repeat
+Step: TypeAlias = Launch | Transfer | Clear | Repeat
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 from rise.backend.plan import (
     LONGEST_MAPPED_AXIS,
     Buffer,
+    Clear,
     Integer,
     Launch,
     Parameter,
@@ -67,8 +68,8 @@ class Backend(Protocol[Storage]):
     def transfer(self, source: Storage, destination: Storage, scalar: ScalarType, offset: int, count: int) -> None:
         """Copies the first `count` elements of `source`, at least one, to `offset` elements into `destination`."""
 
-    def clear(self, flag: Storage) -> None:
-        """Makes a scalar bool false."""
+    def clear(self, storage: Storage, size: int) -> None:
+        """Sets the first `size` bytes, at least one, to zero."""
 
     def read(self, storage: Storage, scalar: ScalarType) -> int:
         """The value of a scalar i64 or bool, perhaps one passed by value, once the steps so far are done."""
@@ -78,7 +79,7 @@ def execute(plan: Plan, backend: Backend[Storage], given: Sequence[Storage], siz
     """Runs `plan`. `given` holds its inputs and then its outputs, laid out as its buffers say."""
     walk = _Walk(plan, backend, given, sizes)
     if plan.fault is not None:
-        backend.clear(walk.storage[plan.fault])
+        walk.clear(plan.fault, sizes)
     walk.run(plan.steps, sizes)
     if plan.fault is not None and walk.read(plan.fault):
         raise RiseIndexError("an index is out of range for the array that it subscripts")
@@ -130,6 +131,8 @@ class _Walk(Generic[Storage]):
                     self.launch(step, sizes)
                 case Transfer():
                     self.transfer(step, sizes)
+                case Clear(name):
+                    self.clear(name, sizes)
                 case Repeat():
                     self.repeat(step, sizes)
 
@@ -159,6 +162,11 @@ class _Walk(Generic[Storage]):
         if count := math.prod(concrete_all(source.shape, sizes)):
             ends = self.storage[step.source], self.storage[step.destination]
             self.backend.transfer(*ends, source.scalar, concrete(step.offset, sizes), count)
+
+    def clear(self, name: str, sizes: Sizes) -> None:
+        buffer = self.buffers[name]
+        if count := math.prod(concrete_all(buffer.shape, sizes)):
+            self.backend.clear(self.storage[name], count * buffer.scalar.bytes)
 
     def repeat(self, step: Repeat, sizes: Sizes) -> None:
         for counter in range(self.read(step.times) if isinstance(step.times, str) else concrete(step.times, sizes)):

@@ -9,7 +9,7 @@ from functools import cache
 from types import UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
-from rise.backend.plan import Buffer, Integer, Launch, Plan, Pointer, Repeat, Step, TensorMap, Transfer
+from rise.backend.plan import Buffer, Clear, Integer, Launch, Plan, Pointer, Repeat, Step, TensorMap, Transfer
 from rise.ir.errors import RiseValueError
 from rise.ir.sizes import Axis, Binary, Expr, Polynomial, Symbol
 from rise.ir.terms import Condition
@@ -19,7 +19,7 @@ from rise.runtime.execute import all_steps
 _CLASSES: dict[str, Any] = {
     cls.__name__: cls
     for group in (
-        (Plan, Buffer, Launch, Transfer, Repeat, Pointer, Integer, TensorMap, Condition),
+        (Plan, Buffer, Launch, Transfer, Clear, Repeat, Pointer, Integer, TensorMap, Condition),
         (ScalarType, ArrayType, TupleType),
         (Symbol, Axis, Binary, Polynomial),
     )
@@ -119,6 +119,8 @@ def _check_plan(plan: Plan) -> None:
         if name is not None:
             _require(name in buffers, f"there is no buffer {name!r}")
             _require(scalar in (None, array_of(buffers[name].shape, buffers[name].scalar)), f"{name} is not a {scalar}")
+    cleared = {buffers[step.buffer] for step in all_steps(plan.steps) if isinstance(step, Clear)}
+    _require(cleared <= set(plan.scratch), "only scratch buffers are cleared")
 
 
 def _hold(buffers: Sequence[Buffer], types: Iterable[Type]) -> bool:
@@ -132,6 +134,8 @@ def _uses(step: Step) -> list[tuple[str | None, ScalarType | None]]:
             return [(parameter.buffer, None) for parameter in step.parameters if not isinstance(parameter, Integer)]
         case Transfer():
             return [(step.source, None), (step.destination, None)]
+        case Clear(name):
+            return [(name, None)]
     counted = step.times if isinstance(step.times, str) else None
     return [(counted, I64), (step.until, BOOL), *[(name, None) for pair in step.swaps for name in pair]]
 

@@ -1,6 +1,6 @@
 """Small plans written by hand, so that the runtime is tested without the compiler."""
 
-from rise.backend.plan import Buffer, Integer, Launch, Plan, Pointer, Repeat, TensorMap, Transfer
+from rise.backend.plan import Buffer, Clear, Integer, Launch, Plan, Pointer, Repeat, TensorMap, Transfer
 from rise.ir.sizes import Axis, Symbol, ceil_divide
 from rise.ir.terms import Condition
 from rise.ir.types import BF16, BOOL, F16, F32, I64, SCALAR_TYPES, TupleType, array_of, dense_strides
@@ -98,6 +98,14 @@ def gather():
     step = launch("gather", m, "x", "at", "y", "fault", N)
     inputs = [buffer("x", F32, N), buffer("at", I64, m)]
     return plan(source, inputs, [buffer("y", F32, m)], [step], [buffer("fault", BOOL)], fault="fault")
+
+
+def counting():
+    """How often each of n indices below n occurs, counted in cleared scratch"""
+    source = kernel("tally", "const long long* at, unsigned long long* sums", "atomicAdd(sums + at[i], 1ull);")
+    source += kernel("keep", "const long long* sums, long long* y", "y[i] = sums[i];")
+    steps = [Clear("sums"), launch("tally", N, "at", "sums"), launch("keep", N, "sums", "y")]
+    return plan(source, [buffer("at", I64, N)], [buffer("y", I64, N)], steps, [buffer("sums", I64, N)])
 
 
 def scalars():

@@ -95,6 +95,16 @@ def test_an_index_out_of_range(call, place):
     assert_array_equal(call(plans.gather(), place(X), place([1, 299])), [1, 299])
 
 
+@pytest.mark.parametrize("n", [0, 1, 300])
+def test_scratch_is_cleared_at_every_call(place, n):
+    """Often enough that a GPU makes a graph of the steps."""
+    indices = np.arange(n) ** 2 % 7
+    args, out = (place(indices),), place(np.empty(n, np.int64))
+    executable = Executable(plans.counting())
+    for call in [executable, *[executable.bound(args)] * 12]:
+        assert_array_equal(np.asarray(call(args, out)), np.bincount(indices, minlength=n))
+
+
 def test_out_is_filled_and_returned(call, place):
     whole = place(np.zeros(600, np.float32))
     for part in (np.s_[:300], np.s_[1:301], np.s_[::-2]):

@@ -1,13 +1,16 @@
 import json
 import random
+from dataclasses import replace
 
 import handwritten_plans as plans
 import pytest
 
+from rise.backend.plan import Clear
 from rise.ir.errors import RiseValueError
 from rise.runtime.serialise import plan_from_data, plan_to_data
 
 PLANS = [plans.even_axpy(), plans.on_records(), plans.doubling(), plans.gather(), plans.scale_by_tma(plans.N, 64)]
+PLANS += [plans.counting()]
 
 
 @pytest.mark.parametrize("plan", PLANS)
@@ -33,6 +36,12 @@ def test_malformed_plans_are_refused(old, new):
     assert old in text
     with pytest.raises(RiseValueError, match="not a valid plan"):
         plan_from_data(json.loads(text.replace(old, new)))
+
+
+@pytest.mark.parametrize(("name", "problem"), [("nothing", "no buffer"), ("at", "only scratch"), ("y", "only scratch")])
+def test_only_scratch_is_cleared(name, problem):
+    with pytest.raises(RiseValueError, match=problem):
+        plan_from_data(plan_to_data(replace(plans.counting(), steps=(Clear(name),))))
 
 
 def places(data):

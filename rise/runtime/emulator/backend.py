@@ -114,8 +114,8 @@ class _Emulator:
             raise DeviceError(f"a transfer of {count} elements to offset {offset} is out of bounds")
         destination.memory[start : start + size] = source.memory[:size]
 
-    def clear(self, flag: Allocation) -> None:
-        flag.array[...] = False
+    def clear(self, storage: Allocation, size: int) -> None:
+        storage.memory[:size] = 0
 
     def read(self, storage: Allocation, scalar: ScalarType) -> int:
         return int(storage.array.item())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from rise.backend.plan import Buffer, Launch, Plan
 from rise.ir.types import ScalarType
 from rise.runtime.execute import Argument, BufferArgument, MapArgument, Sizes, execute, span
 from rise.runtime.gpu.kernels import Module
-from rise.runtime.gpu.libraries import driver
+from rise.runtime.gpu.libraries import bindings, checked, driver
 from rise.runtime.gpu.tensor_maps import MAP_BYTES, tensor_map
 from rise.runtime.views import Leaf, Shape, View
 
@@ -35,13 +36,28 @@ class LoadedPlan:
 class PendingLaunch:
     """A launch that lacks only the addresses and values of its buffers."""
 
-    def __init__(self, module: Module, launch: Launch, blocks: int, arguments: Sequence[Argument[int]]) -> None:
+    def __init__(
+        self, module: Module, launch: Launch, blocks: int, arguments: Sequence[Argument[int]], early: bool = False
+    ) -> None:
         self._kernel = module.kernel(launch.name, tuple(map(_width, arguments)), launch.threads, launch.shared_bytes)
-        self._blocks, self._arguments, self.starts_early = blocks, arguments, launch.starts_early
+        self._blocks, self._arguments, self._early = blocks, arguments, early
 
-    def ready(self, slots: Slots, stream: int, early: bool = False) -> Callable[[], Any]:
+    def ready(self, slots: Slots, stream: int) -> Callable[[], Any]:
         parameters = [_encode(argument, slots) for argument in self._arguments]
-        return self._kernel.ready(self._blocks, parameters, stream, early)
+        return self._kernel.ready(self._blocks, parameters, stream, self._early)
+
+
+class PendingClear:
+    """A clearing of `size` bytes that lacks only their address. The host does not wait for it."""
+
+    def __init__(self, storage: int, size: int) -> None:
+        self._storage, self._size = storage, size
+
+    def ready(self, slots: Slots, stream: int) -> Callable[[], Any]:
+        if not stream:
+            return partial(driver.memset_d8, slots[self._storage], 0, self._size)
+        cuda = bindings()
+        return partial(checked, cuda.cuMemsetD8Async, slots[self._storage], 0, self._size, cuda.CUstream(stream))
 
 
 def _width(argument: Argument[int]) -> int:
@@ -82,8 +98,8 @@ class _Immediate:
         else:
             driver.memcpy_dtod(address, origin, count * scalar.bytes)
 
-    def clear(self, flag: int) -> None:
-        driver.memset_d8(self._slots[flag], 0, 1)
+    def clear(self, storage: int, size: int) -> None:
+        PendingClear(storage, size).ready(self._slots, 0)()
 
     def read(self, storage: int, scalar: ScalarType) -> int:
         value = self._slots[storage]

@@ -1,7 +1,7 @@
 """The quick call: a plan's launches are recorded once for a signature, and their packed parameters kept by address.
 
-It serves plans that only launch kernels, on arguments that are scalars and either CUDA tensors or `DeviceArray`s.
-With tensors it works on PyTorch's current stream alone, and takes all its memory from PyTorch.
+It serves plans that only launch kernels and clear scratch, on arguments that are scalars and either CUDA tensors or
+`DeviceArray`s. With tensors it works on PyTorch's current stream alone, and takes all its memory from PyTorch.
 """
 
 from __future__ import annotations
@@ -24,13 +24,13 @@ from rise.runtime.execute import Argument, Sizes, concrete_all, execute, span
 from rise.runtime.gpu.card import Card
 from rise.runtime.gpu.graphs import Repeated
 from rise.runtime.gpu.libraries import driver
-from rise.runtime.gpu.loaded_plan import LoadedPlan, PendingLaunch
+from rise.runtime.gpu.loaded_plan import LoadedPlan, PendingClear, PendingLaunch
 from rise.runtime.views import Leaf, Runner, Shape, View, c_strides, intersect, padded, reach
 
 if TYPE_CHECKING:
     from rise.runtime.executable import Call
 
-_MOST_LAUNCHES = 256
+_MOST_STEPS = 256
 _MOST_REMEMBERED = 256
 _STRUCT_CODES = {(float, "f64"): "d", (float, "f32"): "f", (int, "i64"): "q", (int, "i32"): "i", (bool, "bool"): "?"}
 
@@ -46,7 +46,7 @@ def replayer(loaded: Runner, args: tuple[Any, ...], leaves: Sequence[Leaf], size
         return general
     try:
         recording = _Recording(loaded, leaves, sizes)
-    except _NotOnlyLaunches:
+    except _NotReplayable:
         return general
     readers = [
         library.address_of if isinstance(leaf, View) else _packer(type(arg), buffer.scalar)
@@ -91,7 +91,7 @@ def _device_arrays(card: Card) -> _Library:
     return _Library(owns, lambda array: array.views[0].address, allocator, lambda: 0, lambda _: None)
 
 
-class _NotOnlyLaunches(Exception):
+class _NotReplayable(Exception):
     pass
 
 
@@ -106,7 +106,7 @@ class _Recording:
         self._reaches = [reach(v.scalar, v.shape, v.strides) if isinstance(v, View) else None for v in leaves]
         self._reaches += [reach(scalar, shape, c_strides(shape)) for scalar, shape in self.outputs]
         self._scratch_offsets: list[int] = []
-        self._launches: list[PendingLaunch] = []
+        self._steps: list[PendingLaunch | PendingClear] = []
         execute(loaded.plan, self, range(len(self._reaches)), sizes)
 
     def allocate(self, buffer: Buffer, shape: Shape, strides: Shape) -> int:
@@ -115,25 +115,33 @@ class _Recording:
         return len(self._reaches) + len(self._scratch_offsets) - 1
 
     def launch(self, launch: Launch, blocks: int, arguments: Sequence[Argument[int]]) -> None:
-        if len(self._launches) == _MOST_LAUNCHES:
-            raise _NotOnlyLaunches
+        # A kernel that starts early waits only for kernels.
+        early = launch.starts_early and not (self._steps and isinstance(self._steps[-1], PendingClear))
         with self.loaded.card:
-            self._launches.append(PendingLaunch(self.loaded.module, launch, blocks, arguments))
+            self._note(PendingLaunch(self.loaded.module, launch, blocks, arguments, early))
+
+    def clear(self, storage: int, size: int) -> None:
+        self._note(PendingClear(storage, size))
 
     def transfer(self, *_: Any) -> NoReturn:
-        raise _NotOnlyLaunches
+        raise _NotReplayable
 
-    clear = read = transfer
+    read = transfer
+
+    def _note(self, step: PendingLaunch | PendingClear) -> None:
+        if len(self._steps) == _MOST_STEPS:
+            raise _NotReplayable
+        self._steps.append(step)
 
     def ready(self, stream: int, *values: Any) -> list[Callable[[], Any]]:
-        """The launches for these inputs, outputs and block of scratch."""
+        """The steps for these inputs, outputs and block of scratch."""
         slots = [*values[: len(self._reaches)], *(values[-1] + offset for offset in self._scratch_offsets)]
 
         def on(stream: int) -> list[Callable[[], Any]]:
-            return [launch.ready(slots, stream, launch.starts_early) for launch in self._launches]
+            return [step.ready(slots, stream) for step in self._steps]
 
         # Another library may be capturing its own stream, and a graph cannot be launched into that.
-        return [Repeated(on)] if len(self._launches) > 1 and not stream else on(stream)
+        return [Repeated(on)] if len(self._steps) > 1 and not stream else on(stream)
 
     def overlaps(self, _stream: int, *values: Any) -> bool:
         """Whether an output shares memory with an input or with another output."""
