@@ -1,11 +1,26 @@
 """Plans around hand-written kernels."""
 
+import shutil
+import subprocess
+
 import numpy as np
+import pytest
 
 from rise.backend import prelude
-from rise.backend.plan import Buffer, Launch, Plan, Pointer
+from rise.backend.plan import Buffer, Clear, Launch, Plan, Pointer
 from rise.ir.types import TupleType, array_of, dense_strides, type_of_dtype
 from rise.runtime import emulator
+from rise.runtime.executable import Executable
+
+needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+
+
+def nvcc(text, folder, *flags):
+    (folder / "test.cu").write_text(prelude.definitions(text) + text)
+    command = ["nvcc", "-std=c++17", *flags, "test.cu", "-o", "output"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return (folder / "output").read_bytes()
 
 
 def dense_buffer(name, array, **options):
@@ -22,11 +37,14 @@ def plan_of(text, inputs, outputs, steps, *, scratch=(), arch="sm_90a", **option
 
 
 def kernel_plan(body, inputs, outputs, *, before="", maps=None, blocks=1, threads=32, shared=0, cluster=1, **options):
-    """One kernel whose parameters are named after `inputs`, `outputs` (arrays like the results) and `maps`."""
-    maps = maps or {}
-    reads, writes = ([dense_buffer(*item) for item in arrays.items()] for arrays in (inputs, outputs))
+    """One kernel whose parameters are named after `inputs`, `outputs` (arrays like the results) and `maps`.
+
+    Arrays in `cleared` describe more parameters: scratch that starts as zeros.
+    """
+    maps, groups = maps or {}, (inputs, outputs, options.pop("cleared", {}))
+    reads, writes, scratch = ([dense_buffer(*item) for item in arrays.items()] for arrays in groups)
     declared = [f"const {buffer.scalar}* {buffer.name}" for buffer in reads]
-    declared += [f"{buffer.scalar}* {buffer.name}" for buffer in writes]
+    declared += [f"{buffer.scalar}* {buffer.name}" for buffer in writes + scratch]
     declared += [f"const __grid_constant__ TensorMap {name}" for name in maps]
     clustered = f"__cluster_dims__({cluster}, 1, 1) " * (cluster > 1)
     text = f"""{before}
@@ -35,13 +53,20 @@ extern "C" __global__ void {clustered}kernel({", ".join(declared)}) {{
   {body}
 }}
 """
-    parameters = (*(Pointer(buffer.name) for buffer in reads + writes), *maps.values())
+    parameters = (*(Pointer(buffer.name) for buffer in reads + writes + scratch), *maps.values())
     launch = Launch("kernel", blocks, threads, shared and shared + 1024, parameters, cluster, options.pop("sync", True))
-    return plan_of(text, reads, writes, [launch], **options)
+    steps = [*(Clear(buffer.name) for buffer in scratch), launch]
+    return plan_of(text, reads, writes, steps, scratch=tuple(scratch), **options)
 
 
 def emulate(body, inputs, outputs, **options):
     results = emulator.run(kernel_plan(body, inputs, outputs, **options), list(inputs.values()), {})
+    return results[0] if len(results) == 1 else results
+
+
+def on_device(body, inputs, outputs, **options):
+    """On the GPU if there is one, so that the same text checks the model against the card."""
+    results = Executable(kernel_plan(body, inputs, outputs, **{"arch": "sm_80"} | options))(tuple(inputs.values()))
     return results[0] if len(results) == 1 else results
 
 

@@ -86,6 +86,19 @@ KERNELS = {
         ("y[t]", "if (t != 9) y[t]", "deadlock"),
         ("y[t]", "if (t == 9) __syncwarp(); else y[t]", "diverged"),
     ),
+    "atomics": (
+        TILE + "if (t == 0) s[0] = 0; /*1*/__syncthreads(); shared_atomic_add(s, x[t]); /*2*/__syncthreads();"
+        "y[t] = s[0];",
+        X.sum(),
+        ("/*1*/__syncthreads();", "", "race"),
+        ("/*2*/__syncthreads();", "", "race"),
+        ("add(s,", "add((f32*)x,", "read-only"),
+    ),
+    "a promise of alignment": (
+        "y[t] = ((const f32*)__builtin_assume_aligned(x, 16))[t];",
+        X,
+        ("x, 16", "x + 1, 16", "misaligned"),
+    ),
     "polling": (
         "if (t == 0) y[0] = 1; __syncthreads(); if (t == 40) y[0] = 0;"
         "if (t == 1) while (*(volatile f32*)y != 0) {} if (t) y[t] = x[t];",

@@ -1,25 +1,13 @@
 import re
-import shutil
-import subprocess
 
 import numpy as np
-import pytest
-from handwritten import kernel_plan, whole_numbers
+from handwritten import kernel_plan, needs_nvcc, nvcc, whole_numbers
 
 from rise.backend import prelude, scalars
 from rise.ir.types import SCALAR_TYPES
 from rise.runtime.executable import Executable
 
 TYPES = list(SCALAR_TYPES.values())
-needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
-
-
-def nvcc(text, folder, *flags):
-    (folder / "test.cu").write_text(prelude.definitions(text) + text)
-    command = ["nvcc", "-std=c++17", *flags, "test.cu", "-o", "output"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (0, "")
-    return (folder / "output").read_bytes()
 
 
 def test_only_what_is_mentioned_is_defined():

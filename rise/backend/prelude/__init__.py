@@ -12,7 +12,7 @@ from pathlib import Path
 
 FOLDER = Path(__file__).parent
 _DEVICE_FILES = ("types", "ptx_scalars", "ptx_memory", "ptx_synchronisation")
-_PORTABLE_FILES = ("arithmetic", "cooperation", "runs")
+_PORTABLE_FILES = ("arithmetic", "cooperation", "atomics", "look_back", "runs")
 _END = "// End of the prelude.\n"
 
 _WORD = re.compile(r'//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\\n])*"|\b([A-Za-z_]\w*)', re.DOTALL)

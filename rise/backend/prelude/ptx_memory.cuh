@@ -7,6 +7,9 @@ template <int N, class T> DEVICE void store_vector(T* address, Vec<T, N> value) 
   *(Whole*)address = bit_cast<Whole>(value);
 }
 
+// A word that other threads may be changing with atomics.
+template <class Word> DEVICE Word load_relaxed(Word* address) { return *(volatile Word*)address; }
+
 DEVICE u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
 
 // Aligned to 1024 bytes, as the swizzles need; a launch asks for that much more.

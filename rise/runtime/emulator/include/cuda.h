@@ -23,22 +23,17 @@ DEVICE u64 __shfl_sync(u32 mask, u64 word, int lane) { return emu::shuffle(mask,
 DEVICE u64 __shfl_xor_sync(u32 mask, u64 word, int bits) { return emu::shuffle(mask, word, (threadIdx.x ^ bits) & 31); }
 DEVICE u64 __shfl_up_sync(u32 mask, u64 word, u32 by) { return emu::shuffle(mask, word, threadIdx.x % 32 - by % 32); }
 DEVICE u64 __shfl_down_sync(u32 mask, u64 word, u32 by) { return emu::shuffle(mask, word, threadIdx.x % 32 + by % 32); }
+DEVICE u32 __ballot_sync(u32 mask, int vote) { return emu::ballot(mask, vote); }
+DEVICE int __ffs(int bits) { return __builtin_ffs(bits); }
 
-// Threads take turns, so plain code is atomic. It is not instrumented, since atomics do not race with each other.
-#define EMU_UNCHECKED __attribute__((no_sanitize("thread")))
-template <class T> EMU_UNCHECKED T atomicAdd(T* address, decltype(T()) x) {
-  static_assert(sizeof(T) >= 4);
-  emu::check_atomic(address, sizeof(T));
-  const T old = *address;
-  *address = old + x;
-  return old;
+// The promise is checked.
+#define __builtin_assume_aligned emu::assume_aligned
+namespace emu {
+DEVICE void* assume_aligned(const void* pointer, int bytes) {
+  if (u64(pointer) % bytes) misaligned(pointer, bytes);
+  return (void*)pointer;
 }
-template <class T> EMU_UNCHECKED T atomicCAS(T* address, decltype(T()) expected, decltype(T()) wanted) {
-  emu::check_atomic(address, sizeof(T));
-  const T old = *address;
-  if (old == expected) *address = wanted;
-  return old;
-}
+}  // namespace emu
 
 // CUDA's overloads and no more, so that a call which nvcc finds ambiguous is ambiguous here.
 #define EMU_MIN_MAX(R, A, B) \

@@ -21,7 +21,7 @@ __attribute__((const)) u16 bf16_bits(f32 x);
 
 u32 shared_address(const void* pointer);
 [[noreturn]] void misaligned(const void* pointer, int bytes);
-void check_atomic(const void* pointer, int bytes);
+bool check_atomic(const void* pointer, int bytes);  // whether it is in global memory
 void async_proxy_fence();
 
 void sync_warp();
@@ -29,6 +29,7 @@ void sync_block();
 void sync_cluster();
 void sync_named(int id, int threads);
 u64 shuffle(u32 mask, u64 word, int source_lane);
+u32 ballot(u32 mask, bool vote);
 
 void barrier_init(u32 barrier, u32 count);
 void barrier_arrive(u32 barrier, u32 block_rank, u32 expected_bytes);

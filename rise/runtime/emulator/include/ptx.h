@@ -1,5 +1,6 @@
 // Host bodies for the prelude's wrappers of PTX.
 #pragma once
+#include "atomics.h"
 #include "cuda.h"
 
 // Without branches, so that a contraction's loop is vectorised. Scaling by 2^112 moves the exponent's bias.
@@ -43,6 +44,8 @@ template <int N, class T> DEVICE void store_vector(T* address, Vec<T, N> value) 
   if (u64(address) % sizeof(typename Bits<sizeof(T) * N>::type)) emu::misaligned(address, sizeof(T) * N);
   *(Vec<T, N>*)address = value;
 }
+
+template <class Word> DEVICE Word load_relaxed(Word* address) { return atomicOr(address, 0); }
 
 DEVICE u8* shared_memory() { return emu::shared_memory(); }
 DEVICE u32 shared_address(const void* pointer) { return emu::shared_address(pointer); }

@@ -54,16 +54,17 @@ DEVICE void check(const void* pointer, u64 bytes, u64 alignment, bool write) {
 }
 
 // The word that holds a narrow element may stick out of its buffer, so one byte inside is enough.
-void check_atomic(const void* pointer, int bytes) {
+bool check_atomic(const void* pointer, int bytes) {
   const u64 address = u64(pointer);
   if (address % bytes) misaligned(pointer, bytes);
-  if (is_shared(address, bytes)) return check_shared(address, bytes, false);
-  if (is_shared(address, 1)) return;
+  if (is_shared(address, bytes)) update_shared(*current, address - u64(current->block->shared), bytes);
+  if (is_shared(address, 1)) return false;
   for (u32 at = 0; at < launch.region_count; at++) {
     const Region& region = launch.regions[at];
-    if (region.writable && address < region.begin + region.bytes && region.begin < address + bytes) return;
+    if (region.writable && address < region.begin + region.bytes && region.begin < address + bytes) return true;
   }
   check_global(address, bytes, true);
+  return true;
 }
 
 struct SourceLocation {

@@ -1,4 +1,4 @@
-// Barriers of warps, blocks and clusters, shuffles, and the barriers that live in shared memory.
+// Barriers of warps, blocks and clusters, shuffles, ballots, and the barriers that live in shared memory.
 #pragma once
 #include "scheduler.h"
 
@@ -60,6 +60,20 @@ u64 shuffle(u32 mask, u64 word, int source_lane) {
     }
   });
   return request.result;
+}
+
+u32 ballot(u32 mask, bool vote) {
+  struct Request {
+    bool vote;
+    mutable u32 votes;
+  } request = {vote, 0};
+  if (mask != ~0u) fail("votes within part of a warp, which is not modelled");
+  together(32, "a ballot", &request, [](const Team& warp) {
+    u32 votes = 0;
+    for (u32 lane = 0; lane < 32; lane++) votes |= u32(warp.request<Request>(lane).vote) << lane;
+    for (u32 lane = 0; lane < 32; lane++) warp.request<Request>(lane).votes = votes;
+  });
+  return request.votes;
 }
 
 static Barrier* find_barrier(Block& block, u32 address) {

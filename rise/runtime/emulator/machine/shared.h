@@ -121,6 +121,14 @@ static void write_shared(const Thread& writer, Block& block, u32 offset, u32 byt
   }
 }
 
+// An atomic is a write that races with everything but other atomics.
+static void update_shared(const Thread& writer, u32 offset, u32 bytes) {
+  for (Cell& cell : cells_at(*writer.block, offset, bytes))
+    if (cell.atomic) cell.write = Stamp();
+  write_shared(writer, *writer.block, offset, bytes, writer.now, "an atomic");
+  for (Cell& cell : cells_at(*writer.block, offset, bytes)) cell.atomic = true;
+}
+
 void async_proxy_fence() { current->release(fenced); }
 
 // wgmma and TMA stores read 16-byte chunks from their issue to their wait.

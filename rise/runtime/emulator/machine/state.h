@@ -122,7 +122,8 @@ struct Warpgroup {
 // The history of a few bytes of shared memory.
 struct Cell {
   Stamp write, read, earlier_read;  // the two reads are by different actors
-  u32 reads_in_flight = 0;
+  u16 reads_in_flight = 0;
+  bool atomic = false;  // whether `write` was an atomic
 };
 
 struct Block {
