@@ -36,6 +36,7 @@ from rise.lang.loops import accumulate, fold, iterate, reduce, scan
 from rise.lang.patterns import generate, join, pad, slide, split, transpose, unzip
 from rise.lang.patterns import map_ as map
 from rise.lang.patterns import zip_ as zip
+from rise.lang.precision import tf32
 from rise.lang.products import dot, einsum, inner, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
 from rise.lang.reductions import all_ as all
 from rise.lang.reductions import any_ as any

@@ -100,7 +100,11 @@ _HALF = {
 }
 _BY_KIND = {"b": _BOOL, "i": _SIGNED, "u": _UNSIGNED, "f": _FLOAT}
 _BY_TYPE = {
-    F32: _FLOAT | {"minimum": "minimum_f32({0}, {1})", "maximum": "maximum_f32({0}, {1})"},
+    F32: {
+        **_FLOAT,
+        **{name: f"{name}_f32({{0}}, {{1}})" for name in ("minimum", "maximum")},
+        **{name: f"{name}({{0}})" for name in ("round_tf32", "truncate_tf32")},
+    },
     # NumPy and ml_dtypes differ on which zero these two give.
     F16: _HALF | {"nextafter": "to_f32({0}) == to_f32({1}) ? {0} : next_half({0}, {1})"},
     BF16: _HALF | {"sign": "fabsf(to_f32({0})) > 0 ? bf16{{u16(({0}.bits & 0x8000) | 0x3f80)}} : {0}"},

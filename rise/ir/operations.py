@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from rise.ir.errors import RiseTypeError
-from rise.ir.types import BOOL, I32, ScalarType, Type
+from rise.ir.types import BOOL, F32, I32, ScalarType, Type
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,11 @@ class Operation:
     """None for the operands' type."""
     work: int = 1
     """Roughly how many instructions it takes in 32 bits."""
+    only: ScalarType | None = None
+    """The one type of operand that it takes, if it does not take all of its kinds."""
+
+    def takes(self, scalar: ScalarType) -> bool:
+        return scalar.kind in self.kinds and self.only in (None, scalar)
 
 
 def _each(names: str, operation: Operation) -> dict[str, Operation]:
@@ -45,6 +50,10 @@ OPERATIONS = {
     "mantissa": Operation(1, "f", work=8),
     "exponent": Operation(1, "f", I32, work=8),
     "ldexp": Operation(2, "f", work=8),
+    # The nearest value with 10 bits of mantissa, ties away from zero. What is finite, infinite or NaN stays so.
+    "round_tf32": Operation(1, "f", work=4, only=F32),
+    # Clears the low 13 bits, which a tensor core does not read.
+    "truncate_tf32": Operation(1, "f", only=F32),
     # `where(bool, t, t)`. Only the chosen side counts as used.
     "where": Operation(3, "biuf"),
 }
@@ -61,6 +70,6 @@ def result_type(name: str, operands: Sequence[Type]) -> ScalarType:
         raise RiseTypeError(f"there is no operation named {name!r}")
     main = operands[name == "where"] if len(operands) == operation.arity else None
     expected = {"where": [BOOL, main, main], "ldexp": [main, I32]}.get(name, [main] * operation.arity)
-    if not isinstance(main, ScalarType) or main.kind not in operation.kinds or list(operands) != expected:
+    if not isinstance(main, ScalarType) or not operation.takes(main) or list(operands) != expected:
         raise RiseTypeError(f"{name} does not take ({', '.join(map(str, operands))})")
     return operation.result or main

@@ -19,6 +19,7 @@ from rise.lang.axes import as_axes, as_axis, as_int, drop, flatten, move, permut
 from rise.lang.dtypes import promote, scalar_type
 from rise.lang.elementwise import apply
 from rise.lang.operands import array_term, cast, function_of, kind_of
+from rise.lang.precision import Precision, read_precision
 from rise.lang.public import numpy_function, refuse_out
 from rise.lang.reductions import reduce_axes
 
@@ -33,11 +34,16 @@ class _Factor:
 
 
 def _contract(
-    pattern: str, terms: Sequence[Term], labels: Sequence[Sequence[Hashable]], output: Sequence[Hashable], dtype: Any
+    pattern: str,
+    terms: Sequence[Term],
+    labels: Sequence[Sequence[Hashable]],
+    output: Sequence[Hashable],
+    dtype: Any,
+    precision: str | None,
 ) -> Term:
     """Multiplies the terms along equal labels, and sums over the labels that `output` lacks."""
     scalar = promote(kind_of(term, pattern) for term in terms) if dtype is None else scalar_type(dtype)
-    lengths = _lengths(pattern, terms, labels)
+    lengths, chosen = _lengths(pattern, terms, labels), read_precision(pattern, precision, scalar)
     factors = [_prepare(cast(term, scalar), own, lengths) for term, own in zip(terms, labels, strict=True)]
 
     def kept(pair: Sequence[int]) -> list[Hashable]:
@@ -49,9 +55,10 @@ def _contract(
 
     while len(factors) > 2:
         first, second = pair = min(itertools.combinations(range(len(factors)), 2), key=cost)
-        factors[first] = _Factor(_sum_product([factors[first], factors[second]], kept(pair), lengths), (*kept(pair),))
+        product = _sum_product([factors[first], factors[second]], kept(pair), lengths, chosen)
+        factors[first] = _Factor(product, (*kept(pair),))
         del factors[second]
-    return _sum_product(factors, output, lengths)
+    return _sum_product(factors, output, lengths, chosen)
 
 
 def _lengths(pattern: str, terms: Sequence[Term], labels: Sequence[Sequence[Hashable]]) -> dict[Hashable, Size]:
@@ -93,16 +100,24 @@ def _diagonal(term: Term, axes: Sequence[int]) -> Term:
     return Generate(function_of(element, [I64], "i"), (shape(term)[axes[0]],))
 
 
-def _sum_product(factors: Sequence[_Factor], output: Sequence[Hashable], lengths: dict[Hashable, Size]) -> Term:
+def _sum_product(
+    factors: Sequence[_Factor], output: Sequence[Hashable], lengths: dict[Hashable, Size], precision: Precision | None
+) -> Term:
     order = list(dict.fromkeys([*output, *(label for factor in factors for label in factor.labels)]))
-    aligned = []
-    for factor in factors:
-        term = permute(factor.term, [factor.labels.index(label) for label in order if label in factor.labels])
+
+    def aligned(term: Term, labels: Sequence[Hashable]) -> Term:
+        term = permute(term, [labels.index(label) for label in order if label in labels])
         for axis, label in enumerate(order):
-            if label not in factor.labels:
+            if label not in labels:
                 term = Replicate(term, lengths[label], axis)
-        aligned.append(term)
-    product = aligned[0] if len(aligned) == 1 else apply("multiply", *aligned)
+        return term
+
+    if precision and len(factors) == 2:
+        # Parts are taken before the factors are replicated, so that each is computed once.
+        product = precision.product(*(aligned(part, f.labels) for f in factors for part in precision.parts_of(f.term)))
+    else:
+        terms = [aligned(factor.term, factor.labels) for factor in factors]
+        product = terms[0] if len(terms) == 1 else apply("multiply", *terms)
     return reduce_axes("add", product, range(len(output), len(order)))
 
 
@@ -111,7 +126,7 @@ def _batch(count: int) -> list[Hashable]:
     return list(range(-count, 0))
 
 
-def _over_cores(pattern: str, x1: Any, x2: Any, left: str, right: str, dtype: Any = None) -> Term:
+def _over_cores(pattern: str, x1: Any, x2: Any, left: str, right: str, dtype: Any, precision: str | None) -> Term:
     """Contracts the axis `k` among the last axes, which `left` and `right` label. The leading axes broadcast."""
     a, b = array_term(x1), array_term(x2)
     if rank(a) < len(left) or rank(b) < len(right):
@@ -119,7 +134,7 @@ def _over_cores(pattern: str, x1: Any, x2: Any, left: str, right: str, dtype: An
     _check_inner(pattern, a, left.index("k") - len(left), b, right.index("k") - len(right))
     batches = _batch(rank(a) - len(left)), _batch(rank(b) - len(right))
     output = [*max(batches, key=len), *(left + right).replace("k", "")]
-    return _contract(pattern, [a, b], [[*batches[0], *left], [*batches[1], *right]], output, dtype)
+    return _contract(pattern, [a, b], [[*batches[0], *left], [*batches[1], *right]], output, dtype, precision)
 
 
 def _check_inner(pattern: str, a: Term, left: int, b: Term, right: int) -> None:
@@ -131,83 +146,93 @@ def _check_inner(pattern: str, a: Term, left: int, b: Term, right: int) -> None:
 
 
 @numpy_function
-def matmul(x1: Any, x2: Any, /, out: None = None, *, dtype: Any = None) -> Term:
-    """The matrix product, `x1 @ x2`. Leading axes broadcast."""
+def matmul(x1: Any, x2: Any, /, out: None = None, *, dtype: Any = None, precision: str | None = None) -> Term:
+    """The matrix product, `x1 @ x2`. Leading axes broadcast.
+
+    In this and the other sums of products, the `precision` "tf32" rounds f32 factors to TF32, and "split" multiplies
+    them in two TF32 parts each, for nearly the accuracy of f32.
+    """
     refuse_out("matmul", out)
     a, b = array_term(x1), array_term(x2)
-    return _over_cores("matmul", a, b, "ik" if rank(a) > 1 else "k", "kj" if rank(b) > 1 else "k", dtype)
+    return _over_cores("matmul", a, b, "ik" if rank(a) > 1 else "k", "kj" if rank(b) > 1 else "k", dtype, precision)
 
 
 @numpy_function
-def matvec(x1: Any, x2: Any, /, *, dtype: Any = None) -> Term:
+def matvec(x1: Any, x2: Any, /, *, dtype: Any = None, precision: str | None = None) -> Term:
     """Matrices times vectors. Leading axes broadcast."""
-    return _over_cores("matvec", x1, x2, "ik", "k", dtype)
+    return _over_cores("matvec", x1, x2, "ik", "k", dtype, precision)
 
 
 @numpy_function
-def vecmat(x1: Any, x2: Any, /, *, dtype: Any = None) -> Term:
+def vecmat(x1: Any, x2: Any, /, *, dtype: Any = None, precision: str | None = None) -> Term:
     """Vectors times matrices. Leading axes broadcast."""
-    return _over_cores("vecmat", x1, x2, "k", "kj", dtype)
+    return _over_cores("vecmat", x1, x2, "k", "kj", dtype, precision)
 
 
 @numpy_function
-def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, dtype: Any = None) -> Term:
+def vecdot(x1: Any, x2: Any, /, *, axis: int = -1, dtype: Any = None, precision: str | None = None) -> Term:
     """The dot products along an axis. The other axes broadcast."""
     a, b = (move(t, [as_axis("vecdot", axis, rank(t))], [rank(t) - 1]) for t in (array_term(x1), array_term(x2)))
-    return _over_cores("vecdot", a, b, "k", "k", dtype)
+    return _over_cores("vecdot", a, b, "k", "k", dtype, precision)
 
 
-def _tensordot(pattern: str, a: Term, b: Term, left: Sequence[int], right: Sequence[int]) -> Term:
+def _tensordot(
+    pattern: str, a: Term, b: Term, left: Sequence[int], right: Sequence[int], precision: str | None
+) -> Term:
     if len(left) != len(right):
         raise ShapeError(f"{pattern}: the axes {tuple(left)} and {tuple(right)} differ in number")
     first, second = list(range(rank(a))), list(range(rank(a), rank(a) + rank(b)))
     for i, j in zip(left, right, strict=True):
         _check_inner(pattern, a, i, b, j)
         second[j] = i
-    return _contract(pattern, [a, b], [first, second], [label for label in first + second if label not in left], None)
+    output = [label for label in first + second if label not in left]
+    return _contract(pattern, [a, b], [first, second], output, None, precision)
 
 
 @numpy_function
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Term:
+def tensordot(a: Any, b: Any, axes: Any = 2, *, precision: str | None = None) -> Term:
     """The sum of products over the last `axes` axes of `a` and the first of `b`, or over a pair of lists of axes."""
     x, y = array_term(a), array_term(b)
     if not isinstance(axes, tuple | list):
         axes = range(-as_int("tensordot", axes), 0), range(axes)
-    return _tensordot("tensordot", x, y, as_axes("tensordot", axes[0], rank(x)), as_axes("tensordot", axes[1], rank(y)))
+    left, right = as_axes("tensordot", axes[0], rank(x)), as_axes("tensordot", axes[1], rank(y))
+    return _tensordot("tensordot", x, y, left, right, precision)
 
 
 @numpy_function
-def dot(a: Any, b: Any, out: None = None) -> Term:
+def dot(a: Any, b: Any, out: None = None, *, precision: str | None = None) -> Term:
     """The sum of products over the last axis of `a` and the last but one, or only, axis of `b`."""
     refuse_out("dot", out)
     x, y = array_term(a), array_term(b)
     summed = ([rank(x) - 1], [max(rank(y) - 2, 0)]) if rank(x) and rank(y) else ([], [])
-    return _tensordot("dot", x, y, *summed)
+    return _tensordot("dot", x, y, *summed, precision)
 
 
 @numpy_function
-def inner(a: Any, b: Any, /) -> Term:
+def inner(a: Any, b: Any, /, *, precision: str | None = None) -> Term:
     """The sum of products over the last axes."""
     x, y = array_term(a), array_term(b)
     summed = ([rank(x) - 1], [rank(y) - 1]) if rank(x) and rank(y) else ([], [])
-    return _tensordot("inner", x, y, *summed)
+    return _tensordot("inner", x, y, *summed, precision)
 
 
 @numpy_function
-def vdot(a: Any, b: Any, /) -> Term:
+def vdot(a: Any, b: Any, /, *, precision: str | None = None) -> Term:
     """The dot product of the flattened arrays."""
-    return _tensordot("vdot", flatten(array_term(a)), flatten(array_term(b)), [0], [0])
+    return _tensordot("vdot", flatten(array_term(a)), flatten(array_term(b)), [0], [0], precision)
 
 
 @numpy_function
-def outer(a: Any, b: Any, out: None = None) -> Term:
+def outer(a: Any, b: Any, out: None = None, *, precision: str | None = None) -> Term:
     """Each element of `a` times each element of `b`."""
     refuse_out("outer", out)
-    return _tensordot("outer", flatten(array_term(a)), flatten(array_term(b)), [], [])
+    return _tensordot("outer", flatten(array_term(a)), flatten(array_term(b)), [], [], precision)
 
 
 @numpy_function
-def einsum(*operands: Any, out: None = None, dtype: Any = None, optimize: Any = False) -> Term:
+def einsum(
+    *operands: Any, out: None = None, dtype: Any = None, optimize: Any = False, precision: str | None = None
+) -> Term:
     """Einstein summation. Three or more operands are always contracted in pairs, the smallest result first."""
     refuse_out("einsum", out)
     subscripts, arrays = (operands[0], operands[1:]) if operands and isinstance(operands[0], str) else _spell(operands)
@@ -223,7 +248,7 @@ def einsum(*operands: Any, out: None = None, dtype: Any = None, optimize: Any = 
     output = _labels(result, len(result.replace("...", "")) + batch, "the result")
     if len(set(output)) < len(output) or not counts.keys() >= set(output):
         raise RiseValueError(f"einsum: each label of the result in {subscripts!r} must occur once, and in an operand")
-    return _contract("einsum", terms, labels, output, dtype)
+    return _contract("einsum", terms, labels, output, dtype, precision)
 
 
 def _labels(text: str, count: int, what: Term | str) -> list[Hashable]:

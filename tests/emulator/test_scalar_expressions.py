@@ -9,6 +9,7 @@ import pytest
 from handwritten import kernel_plan
 
 from rise.backend import prelude, scalars
+from rise.ir.interpreter.scalars import operation as interpreted
 from rise.ir.operations import OPERATIONS, result_type
 from rise.ir.terms import Const, const
 from rise.ir.types import BOOL, F32, F64, HALVES, I32, SCALAR_TYPES
@@ -61,6 +62,8 @@ def reference(name, *operands):
         return integer_power(*operands)
     if name in ("mantissa", "exponent"):
         return np.frexp(a)[name == "exponent"]
+    if name.endswith("tf32"):
+        return interpreted(name, F32, F32)(a)
     if name in INEXACT and a.dtype.kind != "u":
         function = {"rsqrt": lambda x: 1 / np.sqrt(x), "erf": np.vectorize(math.erf)}.get(name) or getattr(np, name)
         return function(*(x.astype(np.float64) for x in operands)).astype(a.dtype)
@@ -71,7 +74,7 @@ def cases_of(scalar):
     """For each name: the C++, its type, and what NumPy gives."""
     values, cases = operands_of(scalar), {}
     for name, operation in OPERATIONS.items():
-        if scalar.kind in operation.kinds:
+        if operation.takes(scalar):
             names = {"where": "cab", "ldexp": "ae"}.get(name, "ab"[: operation.arity])
             types = [{"c": BOOL, "e": I32}.get(each, scalar) for each in names]
             text = scalars.operation(name, types, [f"{each}[i]" for each in names])

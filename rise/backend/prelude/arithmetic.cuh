@@ -18,6 +18,14 @@ inline __device__ f32 round_to_odd(u64 x) {
 }
 inline __device__ f32 round_to_odd(i64 x) { return x < 0 ? -round_to_odd(0 - u64(x)) : round_to_odd(u64(x)); }
 
+inline __device__ f32 truncate_tf32(f32 x) { return bit_cast<f32>(bit_cast<u32>(x) & 0xffffe000u); }
+
+// As cvt.rna.tf32, but finite values stay finite. The quiet bit keeps a NaN from becoming an infinity.
+inline __device__ f32 round_tf32(f32 x) {
+  const u32 bits = bit_cast<u32>(x);
+  return truncate_tf32(bit_cast<f32>(fabsf(x) < 0x1.ffep127f ? bits + 0x1000u : x != x ? bits | 0x400000u : bits));
+}
+
 template <class Int> __device__ Int floor_quotient(Int a, Int b) {
   if (b == 0 || b == -1) return Int(u64(a) * u64(b));
   return Int(a / b - (a % b != 0 && (a < 0) != (b < 0)));

@@ -29,12 +29,26 @@ def _power(base: NDArray, exponent: NDArray) -> NDArray:
     return np.where(negative & (np.abs(base) != 1), 0, np.power(base, np.where(negative, exponent & 1, exponent)))
 
 
+def _truncate_tf32(x: NDArray) -> NDArray:
+    return np.asarray(x.view(np.uint32) & np.uint32(0xFFFFE000)).view(np.float32)
+
+
+def _round_tf32(x: NDArray) -> NDArray:
+    bits = x.view(np.uint32)
+    nearest = _truncate_tf32(bits + np.uint32(0x1000))
+    # The quiet bit keeps a NaN whose payload is dropped from becoming an infinity.
+    quiet = _truncate_tf32(bits | np.uint32(0x400000))
+    return np.where(np.isnan(x), quiet, np.where(np.isinf(nearest), _truncate_tf32(x), nearest))
+
+
 _NOT_UFUNCS: dict[str, Function] = {
     "erf": _erf,
     "power": _power,
     "rsqrt": lambda x: 1 / np.sqrt(x, dtype=np.float64),
     "mantissa": lambda x: np.frexp(x)[0],
     "exponent": lambda x: np.frexp(x)[1],
+    "round_tf32": _round_tf32,
+    "truncate_tf32": _truncate_tf32,
 }
 
 
