@@ -31,6 +31,7 @@ from rise.lang.creation import (
     zeros,
     zeros_like,
 )
+from rise.lang.histograms import bincount
 from rise.lang.indexing import take, take_along_axis
 from rise.lang.loops import accumulate, fold, iterate, reduce, scan
 from rise.lang.patterns import generate, join, pad, slide, split, transpose, unzip

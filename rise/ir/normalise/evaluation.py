@@ -9,6 +9,7 @@ from rise.ir.build import FALSE, any_of, at_axes, cast, op, read, size_of
 from rise.ir.errors import RiseTypeError
 from rise.ir.indexed import Bind, Checked, Combine, Gen, Pack, Read, Store
 from rise.ir.normalise import views
+from rise.ir.normalise.intervals import Intervals
 from rise.ir.normalise.leaves import Leaf, Value, elements, select
 from rise.ir.normalise.loops import Recurrence
 from rise.ir.normalise.reductions import Reduction
@@ -53,7 +54,7 @@ def normalise(program: Lambda, memories: Sequence[Sequence[Memory | None]] | Non
             params.append(param)
             unpacking.append(Bind(tuple(variables), param))
         arguments[param] = [stages.whole(variable) for variable in variables]
-    leaves = _Frame(stages, arguments).evaluate(program.body)
+    leaves = _Frame(stages, Intervals(stages.definitions), arguments).evaluate(program.body)
     outputs: list[Term] = []
     for leaf in leaves:
         outputs.append(_output(stages, leaf, outputs))
@@ -80,8 +81,8 @@ def _output(stages: Stages, leaf: Leaf, others: Sequence[Term]) -> Term:
 class _Frame:
     """One application of a function: the values of its parameters, and of the terms evaluated under them."""
 
-    def __init__(self, stages: Stages, known: dict[Var, Value] | dict[Term, Value]) -> None:
-        self.stages = stages
+    def __init__(self, stages: Stages, intervals: Intervals, known: dict[Var, Value] | dict[Term, Value]) -> None:
+        self.stages, self.intervals = stages, intervals
         self.known: dict[Term, Value] = dict(known.items())
 
     def evaluate(self, root: Term) -> Value:
@@ -97,7 +98,7 @@ class _Frame:
 
     def _apply(self, function: Lambda, *arguments: Value) -> Value:
         known = self._captured(function) | dict(zip(function.params, arguments, strict=True))
-        return _Frame(self.stages, known).evaluate(function.body)
+        return _Frame(self.stages, self.intervals, known).evaluate(function.body)
 
     def _context(self, term: Term) -> frozenset[Name]:
         return frozenset().union(*(leaf.free for value in self._captured(term).values() for leaf in value))
@@ -132,7 +133,7 @@ class _Frame:
                 results = self._apply(f, *([Leaf((), index)] for index in at_axes(axes)))
                 return [stages.keep(leaf.under(axes)) for leaf in results]
             case Index(xs, index, axis):
-                gathered = [views.gather(leaf, known[index][0], axis) for leaf in known[xs]]
+                gathered = [views.gather(self.intervals, leaf, known[index][0], axis) for leaf in known[xs]]
                 return [stages.keep(leaf) if leaf.axes else leaf for leaf in gathered]
             case Pad(xs, value=Term() as fill):
                 pairs = zip(known[xs], known[fill], strict=True)
@@ -200,7 +201,7 @@ class _Frame:
         if stages.enclosing(combined.free) or combined.fault is not FALSE:
             raise RiseTypeError("scatter: the operator may not index an array, or use the element of a map around it")
         indices = [self.known[array][0].over(values.axes) for array in term.indices]
-        places = [views.wrapped(index.body, size) for index, size in zip(indices, base.shape, strict=True)]
+        places = [views.wrapped(self.intervals, *pair) for pair in zip(indices, base.shape, strict=True)]
         outside = any_of(fault for _, fault in places)
         batch = stages.enclosing(self._context(term))
         update = (op("invert", outside), *at_axes(batch), *(position for position, _ in places), values.body)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from rise.ir import sizes
-from rise.ir.build import FALSE, any_of, in_range, inside, op
+from rise.ir.build import FALSE, TRUE, any_of, in_range, inside, op
+from rise.ir.normalise.intervals import Intervals, of_type
 from rise.ir.normalise.leaves import Leaf, select
 from rise.ir.normalise.stages import Stages
 from rise.ir.patterns import Join, Pad, Replicate, Slice, Slide, Split, Transpose, View
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Idx, Term
-from rise.ir.types import shape_of
+from rise.ir.types import I64, shape_of
 
 
 def view(stages: Stages, pattern: View, leaf: Leaf) -> Leaf:
@@ -56,16 +57,22 @@ def pad_with(stages: Stages, pattern: Pad, leaf: Leaf, fill: Leaf) -> Leaf:
     return select(inside(source, pattern.length(pattern.axis)), inner, border)
 
 
-def wrapped(index: Term, length: Size) -> tuple[Term, Term]:
+def wrapped(intervals: Intervals, index: Leaf, length: Size) -> tuple[Term, Term]:
     """Where an index that may count from the end points, and whether that is out of range."""
-    if in_range(index, length):
-        return index, FALSE
-    position = op("where", op("less", index, Idx(0)), op("add", index, Idx(length)), index)
-    return position, op("invert", inside(position, length))
+    position = index.body
+    if in_range(position, length):
+        return position, FALSE
+    # What was read through a faulty index can have any value.
+    low, high = map(int, (intervals.of(position) if index.fault is FALSE else of_type(I64))[:2])
+    if low < 0:
+        position = op("where", op("less", position, Idx(0)), op("add", position, Idx(length)), position)
+    from_start = TRUE if sizes.at_most(-low, length) else op("greater_equal", position, Idx(0))
+    before_end = TRUE if sizes.at_most(high + 1, length) else op("less", position, Idx(length))
+    return position, op("invert", op("bitwise_and", from_start, before_end))
 
 
-def gather(leaf: Leaf, index: Leaf, axis: int) -> Leaf:
-    position, outside = wrapped(index.body, leaf.axes[axis].extent)
+def gather(intervals: Intervals, leaf: Leaf, index: Leaf, axis: int) -> Leaf:
+    position, outside = wrapped(intervals, index, leaf.axes[axis].extent)
     return leaf.at([position], axis).faulting(any_of((index.fault, outside)))
 
 
