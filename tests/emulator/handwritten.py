@@ -75,14 +75,21 @@ def whole_numbers(shape, dtype, seed=0):
     return np.random.default_rng(seed).integers(-3, 4, shape).astype(dtype)
 
 
+def swizzle(data, width):
+    """The shared memory that holds these bytes: chunk c of each 128 bytes moves by the number of that line."""
+    chunks = np.ascontiguousarray(data).view(np.uint8).reshape(-1, 16)
+    at = np.arange(len(chunks))
+    return chunks[at ^ (at // 8 % (max(width, 16) // 16))].ravel()
+
+
 WGMMA_BODY = """
 template <class T, int N, bool A_TRANSPOSED, bool B_TRANSPOSED>
 DEVICE void wgmma(f32* d, u64 a, u64 b, bool accumulate) {
   const auto position = [](int t, int i) {
     return emu::Position{16 * (t / 32) + t % 32 / 4 + 8 * (i / 2 % 2), 8 * (i / 4) + 2 * (t % 4) + i % 2};
   };
-  emu::contract<T, f32>(128, 64, N, 16, emu::in_shared<T>(a, A_TRANSPOSED), emu::in_shared<T>(b, B_TRANSPOSED),
-                        emu::in_registers<f32>(d, N / 2, position), accumulate, true,
-                        [](T x, T y) -> f32 { return to_f32(x) * to_f32(y); });
+  emu::contract<T, T, f32>(128, 64, N, 16, emu::in_shared<T>(a, A_TRANSPOSED), emu::in_shared<T>(b, B_TRANSPOSED),
+                           emu::in_registers<f32>(d, N / 2, position), accumulate, true,
+                           [](T x, T y) -> f32 { return to_f32(x) * to_f32(y); });
 }
 """

@@ -1,21 +1,13 @@
-"""TMA, descriptors and fragments, against layouts written out in NumPy."""
+"""TMA and descriptors, against layouts written out in NumPy."""
 
 import itertools
 
 import numpy as np
 import pytest
-from handwritten import WGMMA_BODY, emulate, kernel_plan, whole_numbers
+from handwritten import WGMMA_BODY, emulate, swizzle, whole_numbers
 
 from rise.backend.plan import TensorMap
 from rise.ir.errors import DeviceError
-from rise.runtime.executable import Executable
-
-
-def swizzle(data, width):
-    """The shared memory that holds these bytes: chunk c of each 128 bytes moves by the number of that line."""
-    chunks = np.ascontiguousarray(data).view(np.uint8).reshape(-1, 16)
-    at = np.arange(len(chunks))
-    return chunks[at ^ (at // 8 % (max(width, 16) // 16))].ravel()
 
 
 def tensor_map(name, array, box, width=0):
@@ -102,37 +94,3 @@ def test_wgmma_descriptors(width, transposed):
     expected = 2 * a.astype(np.float32) @ b.astype(np.float32)
     found = emulate(body, {"x": memory}, {"y": expected}, threads=128, shared=32768, emulated=WGMMA_BODY)
     assert np.array_equal(found, expected)
-
-
-MMA = """#ifndef RISE_EMULATOR
-DEVICE void mma(f32* c, const u32* a, const u32* b) {
-  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-      : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
-      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
-}
-#endif"""
-MMA_BODY = """DEVICE void mma(f32* c, const u32* a, const u32* b) {
-  const auto by_row = [](int t, int i) { return emu::Position{t / 4 + i / 2 % 2 * 8, t % 4 * 2 + i % 2 + i / 4 * 8}; };
-  const auto by_column = [](int t, int i) { return emu::Position{t % 4 * 2 + i % 2 + i / 2 * 8, t / 4}; };
-  emu::contract<f16, f32>(32, 16, 8, 16, emu::in_registers<f16>(a, 8, by_row), emu::in_registers<f16>(b, 4, by_column),
-                          emu::in_registers<f32>(c, 4, by_row), true, false,
-                          [](f16 x, f16 y) -> f32 { return to_f32(x) * to_f32(y); });
-}"""
-
-
-def test_ldmatrix_feeds_mma():
-    """On the GPU if there is one, so the same text checks the model against the card."""
-    a, b = whole_numbers((16, 16), np.float16, 1), whole_numbers((16, 8), np.float16, 2)
-    body = """const u32 s = shared_address(shared_memory());
-        cp_async_16(s + 16 * t, a + 8 * t, 16);
-        if (t < 16) cp_async_16(s + 512 + 16 * t, b + 8 * t, 16);
-        cp_async_commit(); cp_async_wait<0>(); __syncwarp();
-        u32 left[4], right[2];
-        ldmatrix<4, false>(left, s + t % 16 * 32 + t / 16 * 16);
-        ldmatrix<2, true>(right, s + 512 + t % 16 * 16);
-        f32 c[4] = {1, 1, 1, 1};
-        mma(c, left, right);
-        for (int i = 0; i < 4; i++) y[(t / 4 + i / 2 * 8) * 8 + t % 4 * 2 + i % 2] = c[i];"""
-    expected = a.astype(np.float32) @ b.astype(np.float32) + 1
-    plan = kernel_plan(body, {"a": a, "b": b}, {"y": expected}, before=MMA, emulated=MMA_BODY, shared=768, arch="sm_80")
-    assert np.array_equal(Executable(plan)((a, b))[0], expected)

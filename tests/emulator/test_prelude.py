@@ -88,7 +88,7 @@ def test_every_wrapper_assembles(tmp_path):
         cp_async_16(s, x, 4); cp_async_commit(); cp_async_wait<1>(); async_proxy_fence();
         named_barrier(1, 128); cluster_sync(); barrier_init(s, 1); barrier_init_fence(); barrier_expect(s, 16);
         barrier_arrive(s); barrier_arrive_at(s, 1); barrier_wait(s, 0); barrier_wait(s, 1);
-        wgmma_fence(); wgmma_commit(); wgmma_wait<0>(); pin(x[0]);
+        wgmma_fence(); wgmma_commit(); wgmma_wait<0>(); pin(x[0]); pin(((i32*)x)[1]);
         if (threadIdx.x < 128) release_registers<40>(); else claim_registers<232>();
     }}"""
     assert nvcc(text, tmp_path, "-arch=sm_90a", "-cubin").startswith(b"\x7fELF")

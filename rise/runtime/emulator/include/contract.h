@@ -10,20 +10,21 @@ template <class T> DEVICE Operand in_registers(const void* registers, int slots,
   return {sizeof(T), registers, slots, position, 0, false};
 }
 
-// A wgmma descriptor's matrix: MN-major if `transposed`, else K-major.
+// A wgmma descriptor's matrix: MN-major if `transposed`, else K-major. Elements of f32 are cut down to tf32.
 template <class T> DEVICE Operand in_shared(u64 descriptor, bool transposed) {
   return {sizeof(T), nullptr, 0, nullptr, descriptor, transposed};
 }
 
 // The compiler inlines `term` only into a function that is instrumented as it is. So this one works on local
 // arrays, whose accesses are not instrumented, and its loop can be vectorised.
-template <class T, class Acc, class Term>
+template <class A, class B, class Acc, class Term>
 __attribute__((no_sanitize("bounds")))
 void add_products(const void* a_dense, const void* b_dense, void* c_dense, int m, int n, int k) {
-  __attribute__((uninitialized)) T a[MOST_ROWS * MOST_DEPTH], b[MOST_DEPTH * MOST_COLUMNS];
+  __attribute__((uninitialized)) A a[MOST_ROWS * MOST_DEPTH];
+  __attribute__((uninitialized)) B b[MOST_DEPTH * MOST_COLUMNS];
   __attribute__((uninitialized)) Acc c[MOST_ROWS * MOST_COLUMNS];
-  __builtin_memcpy(a, a_dense, m * k * sizeof(T));
-  __builtin_memcpy(b, b_dense, k * n * sizeof(T));
+  __builtin_memcpy(a, a_dense, m * k * sizeof(A));
+  __builtin_memcpy(b, b_dense, k * n * sizeof(B));
   __builtin_memcpy(c, c_dense, m * n * sizeof(Acc));
   const Term term = __builtin_bit_cast(Term, char());
   for (long column = 0; column < n; column += 8)
@@ -34,13 +35,13 @@ void add_products(const void* a_dense, const void* b_dense, void* c_dense, int m
   __builtin_memcpy(c_dense, c, m * n * sizeof(Acc));
 }
 
-// Adds `term(A[i][k], B[k][j])` over k to C[i][j], or to zero. Each of the `threads` threads calls it.
+// Adds `term(A[i][k], B[k][j])` over k to C[i][j], or to zero; integers wrap. Each of the `threads` threads calls it.
 // An asynchronous one joins the wgmma group, and reads and writes C's registers at `wgmma_wait`.
-template <class T, class Acc, class Term>
+template <class A, class B, class Acc, class Term>
 DEVICE void contract(int threads, int m, int n, int k, Operand a, Operand b, Operand c, bool accumulate,
                      bool asynchronous, Term term) {
   static_assert(__is_empty(Term), "the element function must be a lambda that captures nothing");
-  contract(threads, {m, n, k, a, b, c, accumulate, asynchronous, add_products<T, Acc, Term>});
+  contract(threads, {m, n, k, a, b, c, accumulate, asynchronous, add_products<A, B, Acc, Term>});
 }
 
 }  // namespace emu

@@ -124,6 +124,9 @@ static void read_described(const Team& team, const Operand& operand, bool is_a, 
       for (int at = 0; at < 16; at += bytes, to += operand.transposed ? outer_step : depth_step)
         copy_element(to, current->block->shared + offset + at, bytes);
     }
+  // The only 32-bit operands of wgmma are tf32, whose low 13 bits it ignores.
+  if (bytes == 4)
+    for (int at = 0; at < outers * form.k; at++) ((u32*)dense)[at] &= ~0u << 13;
 }
 
 static void read_operand(const Team& team, Operand Contraction::*which, Product& product) {
