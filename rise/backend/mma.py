@@ -181,4 +181,5 @@ def _emulated(module: Module, target: Target, primitive: Contraction, variant: V
         + "\n".join(code.lines)
         + "\n}",
     ]
-    return f"emu::contract<{primitive.operand}, {primitive.accumulator}>(" + ",\n".join(arguments) + ");"
+    types = f"{primitive.operand}, {primitive.operand}, {primitive.accumulator}"
+    return f"emu::contract<{types}>(" + ",\n".join(arguments) + ");"
