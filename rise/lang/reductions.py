@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from rise.ir import sizes
+from rise.ir.build import instantiate
 from rise.ir.errors import RiseTypeError
 from rise.ir.patterns import Map, Reduce, Scan, Zip
 from rise.ir.ranking import RankingName, ranking
@@ -261,7 +262,8 @@ def _best_index(name: RankingName, a: Any, axis: Any, out: None, keepdims: bool)
     index = I32 if isinstance(length, int) and length <= extremes(I32)[1] else I64
     # Index 0 is the answer whenever no value is better than the worst.
     start = Tuple((const(extremes(scalar)[name == "argmin"], scalar), const(0, index)))
-    step, indices = ranking(name, scalar, index), cast(iota(length), index)
+    better, indices = ranking(name, scalar, index), cast(iota(length), index)
+    step = function_of(lambda *pairs: instantiate(better.body, better.params, pairs), [start.type] * 2, "ab")
     term = _not_empty(name, term, [position])
     result = _over_axes(lambda row: cast(Get(Reduce(step, Zip((row, indices)), start), 1), I64), term, [position])
     return insert(result, range(rank(whole)) if axis is None else [position]) if keepdims else result
