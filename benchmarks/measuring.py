@@ -17,7 +17,8 @@ import rise
 
 ROUNDS = 7
 QUEUE_SECONDS = 0.01
-TOLERANCES = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 1e-4, "float64": 1e-12}
+TOLERANCES = {"float16": 2e-3, "bfloat16": 8e-3, "float32": 1e-4, "float64": 1e-12, "int8": 0, "uint8": 0}
+TF32_TOLERANCE = 1e-3
 
 
 @dataclass
@@ -73,6 +74,7 @@ def jitted(workload: Workload, inputs: Sequence[torch.Tensor]) -> Contender:
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
+    jax.config.update("jax_enable_x64", workload.dtype == "float64")
     arrays = [jax.dlpack.from_dlpack(tensor) for tensor in inputs]
     return Contender(jax.jit(over(jax.numpy, workload)), arrays, jax.block_until_ready)
 
@@ -88,6 +90,8 @@ def over(xp: Any, workload: Workload) -> Callable[..., Any]:
 def measure(name: str, workload: Workload, peers: Sequence[str]) -> Measurement:
     """A contender that fails is noted, and the others go on. Peers are timed only beside a right result."""
     found, contenders = Measurement(name), {}
+    torch.set_float32_matmul_precision("high" if workload.allows_tf32 else "highest")
+    torch.backends.cudnn.benchmark = True
     try:
         inputs = random_inputs(workload)
         contenders["rise"] = checked_program(workload, inputs, found)
@@ -108,7 +112,9 @@ def measure(name: str, workload: Workload, peers: Sequence[str]) -> Measurement:
 
 def random_inputs(workload: Workload) -> list[torch.Tensor]:
     torch.manual_seed(0)
-    draw = partial(torch.randn, device="cuda", dtype=getattr(torch, workload.dtype))
+    dtype = getattr(torch, workload.dtype)
+    bounds = () if dtype.is_floating_point else (torch.iinfo(dtype).min, torch.iinfo(dtype).max + 1)
+    draw = partial(torch.randint if bounds else torch.randn, *bounds, device="cuda", dtype=dtype)
     orders = workload.orders or "N" * len(workload.shapes)
     return [draw(s[::-1]).T if order == "T" else draw(s) for s, order in zip(workload.shapes, orders, strict=True)]
 
@@ -123,7 +129,7 @@ def checked_program(workload: Workload, inputs: Sequence[torch.Tensor], found: M
     found.launches = len(program.compile(*inputs).launches)
     found.floor_ms = workload.floor_ms(sum(tensor.nbytes for tensor in (*inputs, result)))
     found.error = relative_error(workload, inputs, result)
-    if not found.error <= TOLERANCES[workload.dtype]:
+    if not found.error <= (TF32_TOLERANCE if workload.allows_tf32 else TOLERANCES[workload.dtype]):
         raise ArithmeticError(f"the result is wrong by {found.error:.2g} of the reference's norm")
     return Contender(program, inputs)
 
@@ -137,7 +143,7 @@ def relative_error(workload: Workload, inputs: Sequence[torch.Tensor], result: t
         exact, result = exact.amin(1), exact.gather(1, result[:, None])[:, 0]
     if result.shape != exact.shape:
         raise ArithmeticError(f"the result has shape {tuple(result.shape)}, not {tuple(exact.shape)}")
-    return float((result - exact).norm() / exact.norm())
+    return float((result.double() - exact).norm() / exact.norm())
 
 
 def interleaved_milliseconds(contenders: dict[str, Contender]) -> dict[str, float]:

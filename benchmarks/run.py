@@ -15,39 +15,55 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from workloads import DEFAULT, SWEEP, WORKLOADS, Workload, gemm
+from per_library import PER_LIBRARY
+from sweeps import ARRAYS, PRODUCTS
+from workloads import DTYPES, WORKLOADS, Workload, gemm
 
 if TYPE_CHECKING:
     from measuring import Measurement
 
 PEERS = ("torch", "compile", "jax")
-DTYPES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+NAMED = WORKLOADS | PER_LIBRARY
+STENCILS_AND_RECORDS = ("jacobi", "heat3d", "blur17", "unsharp", "harris", "jacobi_x32", "particles")
+DEFAULT = [name for name in NAMED if name not in STENCILS_AND_RECORDS]
+WORST_SHOWN = 5
 
 
 def parse_gemm(text: str) -> tuple[str, Workload]:
     found = re.fullmatch(r"([1-9]\d*),([1-9]\d*),([1-9]\d*)(?:,(\w+)(?:,([NT]{2}))?)?", text)
     dtype = found and DTYPES.get(found[4] or "f16", found[4])
-    if not found or dtype not in DTYPES.values():
+    if not found or dtype not in DTYPES.values() or "float" not in dtype:
         raise argparse.ArgumentTypeError(f"{text!r} is not like 512,1024,768 or 512,1024,768,bf16,NT")
     return text, gemm(int(found[1]), int(found[2]), int(found[3]), str(dtype), found[5] or "NN")
 
 
 def parse_options() -> tuple[dict[str, Workload], Sequence[str], Path | None]:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="NAME", help=f"all, or any of {', '.join(WORKLOADS)}")
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"all, or any of {', '.join(NAMED)}")
     parser.add_argument(
         "--gemm", nargs="+", action="extend", default=[], type=parse_gemm, metavar="M,N,K[,DTYPE[,ORDERS]]"
     )
     parser.add_argument("--sweep", action="store_true", help="products of many shapes")
-    parser.add_argument("--peers", help=f"any of {','.join(PEERS)}; by default all, or torch with --gemm or --sweep")
+    parser.add_argument(
+        "--sweep-arrays",
+        action="store_true",
+        help="reductions, scans, normalisations, transposes and batched products of many shapes and types",
+    )
+    parser.add_argument("--match", type=re.compile, metavar="REGEX", help="keep only the workloads with such a name")
+    parser.add_argument("--peers", help=f"any of {','.join(PEERS)}; by default all, or torch with --gemm or a sweep")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the measurements here")
     options = parser.parse_args()
-    products = options.gemm + [parse_gemm(text) for text in SWEEP if options.sweep]
-    names = list(WORKLOADS) if options.names == ["all"] else options.names or ([] if products else DEFAULT)
-    peers = options.peers.split(",") if options.peers else ["torch"] if products else PEERS
-    if unknown := (set(names) - set(WORKLOADS)) | (set(peers) - set(PEERS)):
+    swept = dict(options.gemm + [parse_gemm(text) for text in PRODUCTS if options.sweep])
+    swept |= ARRAYS if options.sweep_arrays else {}
+    names = list(NAMED) if options.names == ["all"] else options.names or ([] if swept else DEFAULT)
+    peers = options.peers.split(",") if options.peers else ["torch"] if swept else PEERS
+    if unknown := (set(names) - set(NAMED)) | (set(peers) - set(PEERS)):
         parser.error(f"there is no workload or peer called {', '.join(sorted(unknown))}")
-    return {name: WORKLOADS[name] for name in names} | dict(products), peers, options.json
+    chosen = {name: NAMED[name] for name in names} | swept
+    kept = {name: workload for name, workload in chosen.items() if not options.match or options.match.search(name)}
+    if not kept:
+        parser.error(f"no workload's name matches {options.match.pattern!r}")
+    return kept, peers, options.json
 
 
 def cells(found: Measurement, peers: Sequence[str]) -> list[str]:
@@ -87,7 +103,14 @@ def main() -> int:
         results.append(dataclasses.asdict(found) | {"best_peer": found.best_peer, "ratio": found.ratio})
         if json_path:
             json_path.write_text(json.dumps(results, indent=1))
-    return int(any("rise" in result["failures"] for result in results))
+    ratios = sorted((result["ratio"], result["name"]) for result in results if result["ratio"] is not None)
+    if len(ratios) > WORST_SHOWN:
+        print("\nThe worst ratios:")
+        for ratio, name in ratios[:WORST_SHOWN]:
+            print_row(name, f"{ratio:.2f}")
+    if failed := [result["name"] for result in results if "rise" in result["failures"]]:
+        print("\nFailed:", *failed)
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ BYTES_PER_SECOND = 3.0e12
 TENSOR_FLOPS = 800e12
 F32_FLOPS = 67e12
 
+DTYPES = {"u8": "uint8", "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+
 
 @dataclass(frozen=True)
 class Workload:
@@ -24,9 +26,10 @@ class Workload:
     orders: str = ""
     """`T` for each array that is stored transposed, `N` for the others."""
     reference: Callable[..., Any] | None = None
-    """The leading rows of the result, where all of them would not fit in float64."""
+    """The result in float64, if `function` cannot give it; or its leading rows, where all of them would not fit."""
     is_argmin: bool = False
     """Then `reference` gives the costs that it chooses among, since rounding may decide near ties."""
+    allows_tf32: bool = False
 
     def floor_ms(self, bytes_moved: int) -> float:
         return 1e3 * max(bytes_moved / BYTES_PER_SECOND, self.arithmetic_seconds)
@@ -186,12 +189,3 @@ WORKLOADS = {
     "jacobi_x32": Workload(lambda xp, grid: jacobi(xp, grid, 32), "float32", [IMAGE], 320 * 2**26 / F32_FLOPS),
     "particles": Workload(kinetic_energy, "float32", [(1 << 24, 16)]),
 }
-
-DEFAULT = ["gemm_4096", "gemm_8192", "gemm_odd", "gemm_bias_relu"]
-
-SWEEP = [
-    *(f"{size},{size},{size}" for size in (512, 768, 1024, 1536, 2048, 3072, 6144, 16384)),
-    *("1000,1000,1000", "1023,1025,1027", "3001,2003,5003"),
-    *("512,16384,4096", "16384,512,4096", "16384,16384,512", "512,512,16384", "1024,1024,8192", "8192,1024,512"),
-    *("2048,11008,4096,bfloat16,NT", "4096,4096,4096,float16,TN", "5120,3072,2048,bfloat16,TT"),
-]

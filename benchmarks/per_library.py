@@ -1,0 +1,80 @@
+"""The benchmark programs that rise, PyTorch and JAX each spell in their own way."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from workloads import TENSOR_FLOPS, Workload, product
+
+TF32_FLOPS, BYTE_OPERATIONS = TENSOR_FLOPS / 2, TENSOR_FLOPS * 2
+
+
+def per_library(*, rise: Callable[..., Any], torch: Callable[..., Any], jax: Callable[..., Any]) -> Callable[..., Any]:
+    spellings = {"rise": rise, "torch": torch, "jax.numpy": jax}
+    return lambda xp, *arrays: spellings[xp.__name__](xp, *arrays)
+
+
+split_product = per_library(rise=lambda xp, a, b: xp.matmul(a, b, precision="split"), torch=product, jax=product)
+
+tf32_product = per_library(
+    rise=lambda xp, a, b: xp.matmul(a, b, precision="tf32"),
+    torch=product,
+    jax=lambda xp, a, b: xp.matmul(a, b, precision="tensorfloat32"),
+)
+
+# Both operands are stored along the depth, which is how tensor cores take bytes.
+byte_product = per_library(
+    rise=lambda xp, a, b: xp.i32(a) @ xp.i32(b.T),
+    torch=lambda xp, a, b: xp._int_mm(a, b.T),
+    jax=lambda xp, a, b: xp.matmul(a, b.T, preferred_element_type=xp.int32),
+)
+
+histogram = per_library(
+    rise=lambda xp, values: xp.scatter(xp.add, xp.zeros(256, xp.i64), values, 1),
+    torch=lambda xp, values: xp.bincount(values, minlength=256),
+    jax=lambda xp, values: xp.bincount(values, length=256),
+)
+
+
+def channels_last(xp: Any, images: Any, filters: Any) -> Any:
+    padded = xp.pad(images, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = padded.map(lambda image: xp.slide(image, (3, 3)))
+    return xp.einsum("nhwyxc,kyxc->nhwk", windows, filters)
+
+
+def channels_first(xp: Any, images: Any, filters: Any) -> Any:
+    padded = xp.pad(images, ((0, 0), (0, 0), (1, 1), (1, 1)))
+    windows = padded.map(lambda image: image.map(lambda plane: xp.slide(plane, (3, 3))))
+    return xp.einsum("nchwyx,kcyx->nkhw", windows, filters)
+
+
+def convolution(layout: str, in_rise: Callable[..., Any]) -> Workload:
+    """3 x 3, from 64 to 256 channels, with a border of zeros. The filters and the result have the images' layout."""
+    to_nchw, from_nchw = [layout.index(axis) for axis in "NCHW"], ["NCHW".index(axis) for axis in layout]
+
+    def in_torch(xp: Any, images: Any, filters: Any) -> Any:
+        # These views copy nothing: cuDNN is told the layout by their strides.
+        return xp.nn.functional.conv2d(images.permute(to_nchw), filters.permute(to_nchw), padding=1).permute(from_nchw)
+
+    def in_jax(xp: Any, images: Any, filters: Any) -> Any:
+        from jax import lax
+
+        layouts = layout, layout.replace("N", "O").replace("C", "I"), layout
+        return lax.conv_general_dilated(images, filters, (1, 1), "SAME", dimension_numbers=layouts)
+
+    shapes = [tuple(nchw[axis] for axis in from_nchw) for nchw in ((32, 64, 56, 56), (256, 64, 3, 3))]
+    seconds = 2 * 32 * 56 * 56 * 256 * 64 * 9 / TENSOR_FLOPS
+    return Workload(per_library(rise=in_rise, torch=in_torch, jax=in_jax), "float16", shapes, seconds)
+
+
+SQUARES = [(4096, 4096)] * 2
+
+PER_LIBRARY = {
+    "gemm_f32_split": Workload(split_product, "float32", SQUARES, 3 * 2**37 / TF32_FLOPS),
+    "gemm_tf32": Workload(tf32_product, "float32", SQUARES, 2**37 / TF32_FLOPS, allows_tf32=True),
+    "gemm_i8": Workload(byte_product, "int8", SQUARES, 2**37 / BYTE_OPERATIONS, reference=lambda xp, a, b: a @ b.T),
+    "conv3x3_nhwc": convolution("NHWC", channels_last),
+    "conv3x3_nchw": convolution("NCHW", channels_first),
+    "histogram": Workload(histogram, "uint8", [(1 << 26,)], reference=lambda xp, x: histogram(xp, x.long()).double()),
+}
