@@ -8,11 +8,12 @@ from collections.abc import Mapping
 from rise.backend.check import STAGING_PITCH, STAGING_ROWS, frames, own_shared_bytes, written_box
 from rise.backend.copies import coordinates
 from rise.backend.expressions import Expressions
-from rise.backend.fragments import Fragment, Holder, compute_fragment, holder_of
+from rise.backend.fragments import Fragment, Holder, compute_fragment, each_of_run, holder_of
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.mma import Tiling
+from rise.backend.runs import Prepare, exists, write_run
 from rise.backend.shared_tiles import TileLayout
-from rise.backend.sinks import GlobalSink, Prepare, exists, is_whole_runs, load_runs, write_run
+from rise.backend.sinks import GlobalSink, run_step
 from rise.hardware.declarations import BoxCopy, MatrixCopy
 from rise.ir import sizes
 from rise.ir.lowered import AsMatrix, Mma
@@ -27,15 +28,15 @@ def as_matrix(term: AsMatrix, scope: Scope, sink: GlobalSink) -> None:
     assert frame is not None
     inner = scope.moved(frame, {})
     fragment = compute_fragment(kernel, term.fragment, inner)
-    with holder_of(kernel, fragment.source, inner) as holder:
-        if term.staged:
-            base = kernel.allocate(term, own_shared_bytes(term, scope.frame))
-            _StagedWrite(term, fragment, holder, sink, base).emit()
-            return
-        along, run = holder.run
-        with kernel.code.loop("run", holder.slots // run, unroll=0) as index:
-            point, from_slots = holder.point(kernel, index * run), _from_slots(kernel, fragment, index * run)
-            write_run(sink, holder.scope, holder.leaf.axes, along, point, run, fragment.formula, from_slots)
+    holder = holder_of(kernel, fragment.source, inner)
+    if term.staged:
+        base = kernel.allocate(term, own_shared_bytes(term, scope.frame))
+        _StagedWrite(term, fragment, holder, sink, base).emit()
+        return
+    along, run = holder.run
+    with kernel.code.loop("run", holder.slots // run, unroll=0) as index:
+        point, from_slots = holder.point(index * run), _from_slots(kernel, fragment, index * run)
+        write_run(sink, holder.scope, holder.leaf.axes, along, point, run, fragment.formula, from_slots)
 
 
 def _from_slots(kernel: Kernel, fragment: Fragment, first: Size) -> Prepare:
@@ -103,24 +104,16 @@ class _StagedWrite:
 
         Those past an axis's end are never written, so they are computed from the last elements that exist.
         """
-        kernel, code, scope, fragment = self.kernel, self.code, self.holder.scope, self.fragment
+        code, fragment, run = self.code, self.fragment, self.holder.run[1]
         if fragment.formula is fragment.element:
             return fragment.registers
-        results, run = code.names.fresh("results"), self.holder.run[1]
-        code.line(f"{self.scalar} {results}[{self.holder.slots}];")
-        with code.loop("run", self.holder.slots // run, unroll=0) as index:
-            point, prepare = self.holder.point(kernel, index * run), _from_slots(kernel, fragment, index * run)
-            loaded = {}
-            if is_whole_runs(self.columns, point, run) and sizes.at_most(run, self.columns.extent):
-                runs = sizes.minimum(point[self.columns] // run, self.columns.extent // run - 1)
-                point = {axis: sizes.minimum(point[axis], axis.extent - 1) for axis in self.axes}
-                point[self.columns] = runs * run
-                loaded = load_runs(kernel, self.columns, point, run, fragment.formula)
-            with code.loop("e", run, unroll=0) as step:
-                at = Expressions(kernel, scope, {**point, self.columns: point[self.columns] + step}, loose=True)
-                at.known.update({read: [f"{name}[{step}]"] for read, name in loaded.items()})
-                prepare(at, step)
-                code.line(f"{results}[{code.text(index * run + step)}] = {at.value(fragment.formula)};")
+        results = code.array(self.scalar, "results", self.holder.slots)
+        with (
+            code.loop("run", self.holder.slots // run, unroll=0) as index,
+            each_of_run(self.kernel, self.holder, index * run, fragment.formula) as (slot, at),
+        ):
+            _from_slots(self.kernel, fragment, slot)(at, 0)
+            code.line(f"{results}[{code.text(slot)}] = {at.value(fragment.formula)};")
         return results
 
     def _gather(self, tile: SharedTile, results: str, first: Size) -> None:
@@ -128,7 +121,7 @@ class _StagedWrite:
         if not isinstance(gatherer, MatrixCopy):
             with code.loop("run", _slots(tile) // run, unroll=0) as index:
                 slot = first + index * run
-                pointer = tile.pointer(code, tile.place(self.holder.point(self.kernel, slot)))
+                pointer = tile.pointer(code, tile.place(self.holder.point(slot)))
                 code.line(f"store_run<{run}>({pointer}, &{results}[{code.text(slot)}]);")
             return
         with code.loop("quad", _slots(tile) // (4 * run), unroll=0) as quad:
@@ -154,13 +147,13 @@ class _StagedWrite:
         """Neighbouring lanes write neighbouring runs of a row, as long as the array's alignment allows."""
         kernel, code, width = self.kernel, self.code, tile.layout.shape[-1]
         longest = math.gcd(_slots(tile), sizes.divisor_of(self.columns.extent))
-        any_row = [corner[axis] if axis is self.columns else axis for axis in self.axes]
-        run = self.sink.accesses(any_row, longest)[0].width
+        any_row = [corner[axis] + run_step(longest) if axis is self.columns else axis for axis in self.axes]
+        run = self.sink.accesses(any_row, run_step(longest))[0].width
         kernel.synchronise("warp")
         with code.loop("turn", _slots(tile) // run, unroll=0) as turn:
             row, column = code.unravel(turn * 32 + self.lane, (STAGING_ROWS, width // run))
             point = {**corner, self.rows: corner[self.rows] + row, self.columns: corner[self.columns] + column * run}
             with code.when(exists(kernel, self.axes, point)):
-                (access,) = self.sink.accesses([point[axis] for axis in self.axes], run)
+                (access,) = self.sink.accesses([point[axis] for axis in self.axes], run_step(1))
                 source = tile.pointer(code, tile.place(point))
                 code.line(f"store_vector<{run}>({access.pointer(0)}, load_vector<{run}>({source}));")

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
 
+from rise.backend.frame import Frame, Team
 from rise.backend.plan import LONGEST_MAPPED_AXIS
 from rise.backend.shared_tiles import ALIGNMENT, CHUNK, SWIZZLE_ROWS, TileLayout
 from rise.hardware.declarations import (
@@ -14,35 +14,40 @@ from rise.hardware.declarations import (
     ChunkCopy,
     Contraction,
     Descriptor,
-    FragmentLayout,
     Instruction,
     MatrixCopy,
 )
 from rise.hardware.targets import Target
 from rise.ir import sizes
-from rise.ir.accesses import Box, box_of, space_of
-from rise.ir.build import at_axes
+from rise.ir.accesses import Box, box_of, chunks_of, space_of
+from rise.ir.build import at_axes, commutative_name
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import THREADS, Bind, Combine, Gen, Read, Store
+from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Read, Store
 from rise.ir.lowered import (
+    AddFragment,
     AsFragment,
     AsMatrix,
     Copy,
+    FillFragment,
     FoldTiles,
     MapAt,
     MapBlocks,
     MapFragment,
+    MapTeams,
     Mma,
     Pipeline,
-    Primitive,
+    ReduceFragment,
+    Reshape,
     Spread,
+    Sweep,
     Tile,
     Tiled,
     Vector,
 )
+from rise.ir.nests import reductions_once, scan_in, scanned_axis
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term, Var
-from rise.ir.types import scalar_of
+from rise.ir.types import Type, array_of, dense, leaf_types, scalar_of, shape_of, typical_elements
 
 MOST_THREADS = 1024
 # What a thread needs beside its fragments.
@@ -54,49 +59,6 @@ MOST_STAGES = 16
 BARRIER_BYTES = 16 * MOST_STAGES
 
 
-class Frame(NamedTuple):
-    """Where a term stands: who runs it, on how large a tile, and where its value goes."""
-
-    target: Target
-    level: str = "grid"
-    threads: int = 0
-    tile: tuple[tuple[Axis, int], ...] = ()
-    block_tile: tuple[tuple[Axis, int], ...] = ()
-    cluster: tuple[tuple[Axis, int], ...] = ()
-    resident: int = 1
-    registers: int = 0
-    """What each thread starts with. It may claim more, but one instruction cannot use them."""
-    sink: tuple[Var, ...] = ()
-    """The variables that it is written to; none for a fragment."""
-    ahead: str = ""
-    """`threads` or `producer`, if it is a store that a pipeline runs ahead, and by whom."""
-    staged: int = 0
-    """If the fragment is for a staged write, the bytes of each element that is written."""
-    gatherer: Primitive | None = None
-    operand: FragmentLayout | Descriptor | None = None
-    """The form in which an instruction takes it."""
-
-    def size(self, axis: Axis) -> int:
-        """The tile's length; an axis that no loop has narrowed has its typical extent."""
-        for known, size in self.tile:
-            if known is axis:
-                return size
-        return sizes.typical(axis.extent)
-
-    def shape(self, axes: tuple[Axis, ...]) -> tuple[int, ...]:
-        return tuple([self.size(axis) for axis in axes])
-
-    def narrowed(self, axes: tuple[Axis, ...], shape: tuple[int, ...], **changes: Any) -> Frame:
-        tile = tuple((dict(self.tile) | dict(zip(axes, shape, strict=True))).items())
-        inner = self._replace(tile=tile, **changes)
-        return inner._replace(block_tile=tile) if inner.level == "block" else inner
-
-    def layout(self, variable: Var, axes: tuple[Axis, ...]) -> TileLayout:
-        assert variable.memory is not None
-        shape = self._replace(tile=self.block_tile).shape(axes)
-        return TileLayout(scalar_of(variable.type), shape, variable.memory.swizzle)
-
-
 def require(holds: object, term: Term, condition: str) -> None:
     if not holds:
         raise ScheduleError(f"{term.keyword}: {condition}")
@@ -106,7 +68,7 @@ def axes_of(tile: Term) -> tuple[Axis, ...]:
     match tile:
         case AsMatrix(inner) | FoldTiles(body=inner) | Store(body=inner):
             return axes_of(inner)
-        case Gen(axes) | Tiled(axes) | Tile(axes) | MapFragment(axes) | Mma(axes=axes):
+        case Gen(axes) | Tiled(axes) | Tile(axes) | MapFragment(axes) | Mma(axes=axes) | ReduceFragment(axes):
             return axes
     raise ScheduleError(f"{tile.keyword}: is not a tile")
 
@@ -124,15 +86,32 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
     require(frame.ahead != "producer" or isinstance(term, Store | Bind | Copy), term, "a producer only starts copies")
     match term:
         case Store(binds):
-            space = {"grid": "global", "block": "shared"}.get(frame.level)
+            space = {"grid": "global", "block": "shared", "team": "registers"}.get(frame.level)
             spaces = {space_of(variable) for bind in binds for variable in bind.variables}
-            require(spaces <= {space}, term, "the grid stores to global memory, and a block to shared")
-            return [*[frame._replace(staged=0, gatherer=None)] * len(binds), frame._replace(ahead="")]
+            require(spaces <= {space}, term, "the grid stores to global memory, a block to shared, a team to registers")
+            require(all(space_of(variable) == "global" for variable in frame.sink), term, "cannot be inside another")
+            bound = frame._replace(staged=0, gatherer=None, reduced=None)
+            return [*[bound] * len(binds), frame._replace(ahead="")]
         case Bind(variables):
             return [frame._replace(sink=variables)]
         case Combine():
             require(frame.level == "grid", term, "is a whole stage")
-            return [None, frame, frame]
+            require(not term.private or (term.copies and commutative_name(term.op)), term, "has no private copies")
+            private = typical_elements(term.type) * scalar_of(term.type).bytes * (term.copies or 0) * term.private
+            return [None, frame, frame._replace(private_bytes=private)]
+        case Reshape(body):
+            is_dense = all(variable.memory == dense(variable.type) for variable in frame.sink)
+            require(frame.level == "grid" and is_dense, term, "gives a whole dense array")
+            return [frame._replace(sink=tuple(_reshaped(variable, body) for variable in frame.sink))]
+        case MapTeams():
+            return [_teams(term, frame)]
+        case ReduceFragment(reduced=axis, size=size):
+            require(frame.level == "block" and frame.sink and size, term, "writes a block's tile, and needs a size")
+            require(all(space_of(variable) == "global" for variable in frame.sink), term, "writes to global memory")
+            return [None, frame.narrowed((axis,), (size or 0,), sink=(), reduced=axis)]
+        case AddFragment():
+            require(frame.level != "block" and not frame.sink, term, "gives a unit's fragment")
+            return [frame, None]
         case MapBlocks():
             return [_blocks(term, frame)]
         case MapAt():
@@ -142,6 +121,7 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             require(shape is not None, term, "has no sizes")
             ahead = ("producer" if term.producer else "threads") if isinstance(term, Pipeline) else ""
             require(ahead == "producer" or not frame.cluster, term, "only a producer's copies serve a cluster")
+            require(ahead != "producer" or frame.target.producers, term, f"{frame.target.name} has no producers")
             threads = frame.threads + PRODUCER_THREADS * (ahead == "producer")
             registers = starting_registers(frame.target, threads, frame.resident)
             return [frame.narrowed(axes, shape or (), ahead=ahead, registers=registers), None]
@@ -154,24 +134,41 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         case Mma():
             _check_mma(term, frame)
             forms = contraction_of(term).a, contraction_of(term).b
-            return [*(frame._replace(operand=form) for form in forms), None]
+            return [
+                *(frame._replace(operand=form, depth=term.roles[2]) for form in forms),
+                None if _is_given(term.c) else frame,
+            ]
         case AsFragment(via=via):
             _check_primitive(term, via, frame)
             if isinstance(via, MatrixCopy):
                 require(frame.operand in via.layouts, term, f"{via} does not give the layout that is needed")
                 require(frame.layout(_tile_of(term), term.axes).swizzle, term, f"{via} loads from a swizzled tile")
+                turns = term.axes[-1] is not frame.depth
+                require(not turns or scalar_of(term.type).bytes == 2, term, f"{via} transposes only 2-byte elements")
         case Copy():
             _check_copy(term, frame)
         case Spread():
-            require(frame.level == "warp" and frame.sink, term, "is a warp's tile, written to memory")
+            _check_spread(term, frame)
+        case Sweep():
+            _check_sweep(term, frame)
         case Vector():
             require(frame.level == "thread" and frame.sink, term, "is a thread's tile, written to memory")
         case Gen(level=level, fragment=fragment):
             require(level == frame.level == "thread", term, f"a tile at level {level} is not yet given to threads")
             require(fragment == (not frame.sink) and not frame.staged, term, "is not held where its user expects")
+            require(not scan_in(term.body), term, "one thread would compute each prefix afresh")
         case _:
             require(False, term, "is not a low-level pattern")
     return [None] * len(term.children)
+
+
+def _reshaped(variable: Var, body: Term) -> Var:
+    type_ = array_of(shape_of(body.type), scalar_of(variable.type))
+    return Var(variable.name, type_, dense(type_))
+
+
+def _is_given(accumulator: Term) -> bool:
+    return isinstance(accumulator, Var | FillFragment)
 
 
 def _blocks(term: MapBlocks, frame: Frame) -> Frame:
@@ -181,8 +178,11 @@ def _blocks(term: MapBlocks, frame: Frame) -> Frame:
     require(threads % 32 == 0 and 0 < threads <= MOST_THREADS, term, f"a block cannot have {threads} threads")
     cluster = tuple((axis, n) for axis, n in zip(term.axes, term.cluster or (), strict=False) if n > 1)
     require(not cluster or frame.target.clusters, term, f"{frame.target.name} has no clusters")
+    require(not term.chained or not (term.resident or term.band or cluster), term, "a chain takes tiles in order")
+    require(not term.chained or isinstance(term.body, MapTeams | Gen), term, "only a sweep makes a chain")
+    require(all(term.sizes or ()) or isinstance(term.body, MapTeams | Gen), term, "only teams take a whole axis")
     block = frame._replace(level="block", threads=threads, cluster=cluster, resident=term.resident or 1)
-    return block.narrowed(term.axes, term.sizes or ())
+    return block.narrowed(term.axes, term.sizes or (), chained=term.chained)
 
 
 def starting_registers(target: Target, threads: int, resident: int) -> int:
@@ -193,13 +193,88 @@ def _units(term: MapAt, frame: Frame) -> Frame:
     threads, shape = THREADS[term.level], term.sizes or ()
     nested = frame.level != "grid" and frame.threads % threads == 0 and frame.level not in (term.level, "thread")
     require(nested, term, f"{term.level}s cannot be nested in a {frame.level} of {frame.threads} threads")
-    require(term.sizes is not None, term, "has no sizes")
+    require(term.sizes is not None and all(shape), term, "has no sizes")
+    require(dict(frame.tile).keys() >= set(term.axes) and not frame.chained, term, "needs a plain tile to share out")
     whole = frame.shape(term.axes)
     require(all(a % b == 0 for a, b in zip(whole, shape, strict=True)), term, f"{shape} does not divide {whole}")
     one_each = math.prod(whole) // math.prod(shape) == frame.threads // threads
     require(frame.sink or one_each, term, f"a fragment needs one tile for each {term.level}")
     require(not frame.cluster or not frame.sink, term, "only a producer's copies serve a cluster")
+    in_runs = not frame.sink and term.level == "thread" and not any(map(int.__mod__, shape, term.runs or ()))
+    require(term.runs is None or in_runs, term, f"only a thread's fragment can be in runs, which divide {shape}")
+    if frame.reduced:
+        across = frame.size(frame.reduced) // shape[-1] * threads
+        within = term.axes[-1] is frame.reduced and across <= max(WARP, threads) and across == sizes.power_above(across)
+        require(within, term, "the rows that are reduced must each lie in one warp")
     return frame.narrowed(term.axes, shape, level=term.level, threads=threads)
+
+
+def _teams(term: MapTeams, frame: Frame) -> Frame:
+    require(frame.level == "block" and frame.sink and not frame.cluster, term, "writes a block's tile to memory")
+    require(term.sizes is not None and term.lanes and term.run and term.turns, term, "has no sizes")
+    whole, shape = frame.shape(term.axes), term.sizes or ()
+    require(all(b == 0 or a % b == 0 for a, b in zip(whole, shape, strict=True)), term, f"{shape} does not fit {whole}")
+    teams = math.prod(a // b for a, b in zip(whole, shape, strict=True) if b)
+    team = Team(teams, term.lanes or 0, bool(term.strided), term.run or 0, term.turns or 0)
+    even = team.teams * team.lanes == frame.threads == sizes.power_above(frame.threads)
+    require(even and frame.resident == 1, term, "needs a power of two of threads, and one tile for each team")
+    return frame.narrowed(term.axes, shape, level="team", team=team)
+
+
+def _check_team_tile(term: Spread | Sweep, along: tuple[Axis, ...], frame: Frame) -> None:
+    """Besides the axes that its lanes go along, a team has one point, or a run of points along the last axis."""
+    require(frame.level == "team" and frame.team and frame.sink, term, "is a team's tile, written to memory")
+    own = [axis for axis in term.axes if axis not in along]
+    require(dict(frame.tile).keys() >= set(own), term, "a team cannot take the whole of an axis that it does not share")
+    width = math.prod(frame.shape(tuple(own)))
+    if width > 1:
+        whole_runs = width == frame.size(own[-1]) and sizes.divisor_of(own[-1].extent) % width == 0
+        require(whole_runs and frame.team and frame.team.run == 1, term, "its runs must divide their one axis")
+
+
+def _check_spread(term: Spread, frame: Frame) -> None:
+    _check_team_tile(term, term.along, frame)
+    require(not frame.chained and not scan_in(term.body), term, "has no scan")
+    if space_of(frame.sink[0]) == "registers":
+        known = all(frame.is_whole(axis) and isinstance(axis.extent, int) for axis in term.along)
+        require(known, term, "only a whole row of known length stays in registers")
+
+
+def _check_sweep(term: Sweep, frame: Frame) -> None:
+    scan = scan_in(term.body)
+    axis = scanned_axis(scan) if scan else None
+    require(axis in term.axes, term, "needs a scan along one of its axes")
+    assert axis is not None
+    _check_team_tile(term, (axis,), frame)
+    assert frame.team is not None
+    if frame.chained:
+        span = frame.team.lanes * frame.team.run * frame.team.turns
+        require(
+            dict(frame.tile).get(axis) == span, term, f"a tile of a chain has the {span} points that its lanes hold"
+        )
+        uniform = scan and all(part.free.isdisjoint(term.axes) for part in (scan.op, scan.init))
+        require(uniform, term, "chains share one operator")
+    else:
+        require(frame.is_whole(axis), term, "only chained blocks share a scan")
+
+
+def team_width(term: Spread | Sweep, frame: Frame) -> int:
+    """For how many results a team goes through its loops at once."""
+    along = lanes_axes(term)
+    return math.prod(frame.size(axis) for axis in term.axes if axis not in along)
+
+
+def lanes_axes(term: Spread | Sweep) -> tuple[Axis, ...]:
+    """The axes of the tile that a team's lanes share out."""
+    if isinstance(term, Spread):
+        return term.along
+    scan = scan_in(term.body)
+    return tuple(axis for axis in term.axes if scan and axis is scanned_axis(scan))
+
+
+def exchange_bytes(total: Type, entries: int) -> int:
+    """Room for so many values of a reduction's type, a 16-byte-aligned array for each of its scalars."""
+    return sum(-(-entries * scalar_of(leaf).bytes // CHUNK) * CHUNK for leaf in leaf_types(total))
 
 
 def _check_primitive(term: Term, primitive: object, frame: Frame) -> None:
@@ -223,14 +298,19 @@ def _check_mma(term: Mma, frame: Frame) -> None:
     require(fits, term, f"{primitive} does not tile {rows} x {columns} x {depth}")
     slots = primitive.rows * (primitive.width(columns) or 0) // primitive.threads
     require(slots + BASE_REGISTERS <= frame.registers, term, f"an instruction needs over {frame.registers} registers")
-    others = (axis for axis in (*term.axes, *term.reduced) if axis not in term.roles)
-    require(all(dict(frame.block_tile).get(axis) == 1 for axis in others), term, "its other axes must have length 1")
+    others = [axis for axis in (*term.axes, *term.reduced) if axis not in term.roles]
+    require(all(dict(frame.tile).get(axis) == 1 for axis in others), term, "its other axes must have length 1")
+    outermost = all(set(operand.axes[-2:]) <= set(term.roles) for operand in (term.a, term.b))
+    whole = all(dict(frame.block_tile)[axis] == 1 for axis in others)
+    require(whole or outermost, term, "a shared tile must hold each of its matrices in one piece")
+    require(frame.reduced in (None, term.roles[1]), term, "only its rows can be reduced")
     for operand, form, own in ((term.a, primitive.a, term.roles[0]), (term.b, primitive.b, term.roles[1])):
         layout = frame.layout(_tile_of(operand), operand.axes)
         if isinstance(form, Descriptor):
             require(layout.swizzle == form.swizzle, term, f"{primitive} reads tiles swizzled by {form.swizzle} bytes")
             step = primitive.rows if own is term.roles[0] else primitive.width(columns) or 0
             starts_panels = step % layout.panel_width == 0 or step == layout.shape[-1]
+            require(operand.axes[-1] is not own or form.transposes, term, f"{primitive} needs its depth contiguous")
             require(operand.axes[-1] is not own or starts_panels, term, "each instruction must start at a panel")
     if frame.staged:
         gather = frame.gatherer
@@ -260,11 +340,12 @@ def _check_write(term: AsMatrix, frame: Frame) -> None:
 def _check_copy(term: Copy, frame: Frame) -> None:
     _check_primitive(term, term.via, frame)
     require(frame.level == "block" and frame.sink and space_of(frame.sink[0]) == "shared", term, "fills a shared tile")
-    require(box_of(term.body, term.axes), term, "the rows are not aligned")
+    aligned = chunks_of(term.body, term.axes[-1]) if isinstance(term.via, ChunkCopy) else box_of(term.body, term.axes)
+    require(aligned, term, "the rows are not aligned")
     layout = frame.layout(frame.sink[0], term.axes)
     require(layout.swizzle and layout.shape[-1] * layout.scalar.bytes % CHUNK == 0, term, "fills swizzled chunks")
     if isinstance(term.via, ChunkCopy):
-        require(frame.ahead == "threads", term, f"{term.via} runs in a pipeline with no producer")
+        require(frame.ahead and not frame.cluster, term, f"{term.via} runs in a pipeline, and serves no cluster")
     else:
         assert isinstance(term.via, BoxCopy)
         require(frame.ahead == "producer", term, f"{term.via} runs in a pipeline with a producer")
@@ -303,6 +384,15 @@ def own_shared_bytes(term: Term, frame: Frame) -> int:
             return sum(frame.layout(variable, axes_of(value)).bytes for variable in variables)
         case AsMatrix(staged=True):
             return frame.threads // 32 * (term.buffers or 1) * STAGING_ROWS * STAGING_PITCH
+        case Spread(_, body, along) if frame.team and frame.team.groups > 1:
+            entries = frame.team.teams * frame.team.groups * team_width(term, frame)
+            return sum(exchange_bytes(reduction.type, entries) for reduction in reductions_once(body, along))
+        case Sweep(_, body) if frame.team and (scan := scan_in(body)):
+            # A chain has the totals before the tile too, and its ticket.
+            return (
+                exchange_bytes(scan.type, frame.team.teams * (frame.team.groups + 1) * team_width(term, frame))
+                + 2 * CHUNK
+            )
     return 0
 
 
@@ -319,6 +409,6 @@ def check(term: Term, frame: Frame) -> int:
         require(term.stages and 1 < term.stages <= MOST_STAGES, term, f"needs 2 to {MOST_STAGES} stages")
         return sum(needs) * (term.stages or 0)
     if isinstance(term, MapBlocks):
-        room = usable_shared_bytes(frame.target)
+        room = usable_shared_bytes(frame.target) - frame.private_bytes
         require(needs[0] <= room, term, f"needs {needs[0]} bytes of shared memory, and a block has {room}")
     return max(needs, default=0) if frame.level == "grid" else own_shared_bytes(term, frame) + sum(needs)

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import takewhile
+from operator import methodcaller
 
 from rise.backend import scalars
 from rise.ir import sizes
@@ -66,7 +68,7 @@ class Names:
         """
         words = "_".join(re.findall(r"[A-Za-z0-9]+", text))[:40]
         stem = words if words[:1].isalpha() else f"x{words}"
-        safe = re.fullmatch(r"[a-z]|[ijklmt]\d+|(out|tmp|partial|state)\d*|[a-z]\w*_packed\d*", stem)
+        safe = re.fullmatch(r"[a-z]|[ijklmt]\d+|(out|tmp|partial|state|chain)\d*|[a-z]\w*_packed\d*", stem)
         return self.fresh(stem if safe else f"{stem.lower()}_")
 
 
@@ -74,6 +76,8 @@ class Code:
     def __init__(self, names: Names, depth: int = 1) -> None:
         self.names, self.depth = names, depth
         self.lines: list[str] = []
+        self._integers: dict[str, str] = {}
+        """The lines that only name an integer, and that name."""
         self.symbols: dict[Symbol | Axis, str] = {}
         """The C names of sizes and host counters. Any other axis is a C variable of its own name."""
 
@@ -103,6 +107,12 @@ class Code:
         with self.block("} else"):
             yield
 
+    def array(self, scalar: object, stem: str, length: int) -> str:
+        """Declares an array of registers."""
+        name = self.names.fresh(stem)
+        self.line(f"{scalar} {name}[{length}];")
+        return name
+
     def variable(self, stem: str, extent: Size) -> Axis:
         return Axis(self.names.fresh(stem), extent)
 
@@ -114,7 +124,19 @@ class Code:
             return value
         variable = self.variable(stem, extent)
         self.line(f"const {_type_below(extent)} {variable} = {value if isinstance(value, str) else self.text(value)};")
+        self._integers[self.lines[-1]] = variable.name
         return variable
+
+    def used_lines(self) -> list[str]:
+        """The lines, less those that name an integer which nothing in their block mentions."""
+        kept: list[str] = []
+        for line in reversed(self.lines):
+            if name := self._integers.get(line):
+                indent, word = line[: -len(line.lstrip())], re.compile(rf"\b{name}\b")
+                if not any(map(word.search, takewhile(methodcaller("startswith", indent), reversed(kept)))):
+                    continue
+            kept.append(line)
+        return kept[::-1]
 
     @contextmanager
     def loop(
@@ -134,11 +156,7 @@ class Code:
 
     def unravel(self, index: Size, shape: Sequence[Size], stems: Iterable[str] | None = None) -> list[Size]:
         """The coordinates of a flat index in C order, named if `stems` are given."""
-        place = []
-        for position, size in enumerate(shape):
-            coordinate = sizes.combine("//", index, sizes.product(shape[position + 1 :]))
-            outermost = all(outer == 1 for outer in shape[:position])
-            place.append(0 if size == 1 else coordinate if outermost else sizes.combine("%", coordinate, size))
+        place = sizes.unravel(index, shape)
         return place if stems is None else [self.let(*parts) for parts in zip(stems, place, shape, strict=True)]
 
     def below(self, index: Size, extent: Size) -> list[str]:

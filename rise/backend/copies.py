@@ -7,36 +7,39 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rise.backend.check import shared_part, sharers
+from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.runs import exists
 from rise.backend.shared_tiles import CHUNK
-from rise.backend.sinks import SharedSink, Sink, exists
+from rise.backend.sinks import SharedSink, Sink
 from rise.backend.units import each_unit_tile
 from rise.hardware.declarations import BoxCopy, ChunkCopy
 from rise.ir import sizes
-from rise.ir.accesses import box_of
+from rise.ir.accesses import box_of, chunks_of, reads_in
 from rise.ir.lowered import Copy, MapAt
 from rise.ir.sizes import Axis, Size
+from rise.ir.types import BOOL
 
 
 def copy_chunks(kernel: Kernel, term: Copy, scope: Scope, sink: Sink) -> None:
-    """The block's threads take the tile's 16-byte chunks in turn."""
-    box, code = box_of(term.body, term.axes), kernel.code
-    assert box is not None and isinstance(term.via, ChunkCopy) and isinstance(sink, SharedSink)
-    tile, last = sink.tile, term.axes[-1]
-    width = tile.layout.scalar.bytes
+    """The threads take the tile's 16-byte chunks in turn."""
+    last, code = term.axes[-1], kernel.code
+    source = chunks_of(term.body, last)
+    assert source is not None and isinstance(term.via, ChunkCopy) and isinstance(sink, SharedSink)
+    tile, width = sink.tile, sink.tile.layout.scalar.bytes
     chunks = MapAt(term.axes, term, (*[1] * (len(term.axes) - 1), CHUNK // width))
     with each_unit_tile(kernel, chunks, scope) as chunk:
-        point, source = chunk.starts, kernel.array(box.array)
-        offset = (
-            box.offset + point[last] + sizes.total(point[a] * s for a, s in zip(term.axes, box.strides, strict=False))
-        )
+        point = chunk.starts
         whole = sizes.divisor_of(last.extent) * width % CHUNK == 0
         valid = code.text(CHUNK if whole else sizes.minimum((last.extent - point[last]) * width, CHUNK))
-        pointer = f"&{source}[{code.text(offset)}]"
-        if conditions := exists(kernel, term.axes, point):
-            inside = code.names.fresh("inside")
-            code.line(f"const bool {inside} = {' && '.join(conditions)};")
-            pointer, valid = f"{inside} ? {pointer} : {source}", f"{inside} ? {valid} : 0"
+        # Conditions and indices may themselves read memory, and so must be at a point that exists.
+        reads = any(reads_in(part, "global") for part in (*source.conditions, *source.read.indices))
+        at = Expressions(kernel, chunk, point, loose=reads)
+        element, guards = at.location(source.read)
+        pointer = f"&{element}"
+        if conditions := [*exists(kernel, term.axes, point), *map(at.value, source.conditions), *guards]:
+            inside = at.named(BOOL, " && ".join(conditions), "inside")
+            pointer, valid = f"{inside} ? {pointer} : {kernel.array(source.read.array)}", f"{inside} ? {valid} : 0"
         code.line(term.via.cuda.format(shared=tile.address(code, tile.place(point)), source=pointer, bytes=valid))
 
 

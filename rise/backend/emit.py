@@ -8,19 +8,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from rise.backend import prelude, scalars
-from rise.backend.check import Frame, check
+from rise.backend.check import check, frames
+from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module
 from rise.backend.launches import launch
-from rise.backend.plan import Buffer, Plan, Repeat, Step, Transfer
-from rise.backend.sinks import AtomicSink, GlobalSink, Sink
+from rise.backend.plan import Buffer, Clear, Plan, Repeat, Step, Transfer
+from rise.backend.scatters import AtomicSink, PrivateSink
+from rise.backend.sinks import GlobalSink, Sink
+from rise.backend.sweeps import chain_length
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Checked, Combine, Loop, Store, results_of
-from rise.ir.lowered import MapBlocks
+from rise.ir.lowered import MapBlocks, Reshape
 from rise.ir.sizes import Symbol
 from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const
-from rise.ir.types import Type, leaf_types, scalar_of, shape_of
+from rise.ir.types import SCALAR_TYPES, ArrayType, Type, dense, leaf_types, scalar_of, shape_of
 
 
 def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Condition] = ()) -> Plan:
@@ -90,7 +93,7 @@ class _Emitter:
         self.buffers.append(buffer or Buffer(name, scalar, (), (), by_value=True))
         return self.buffers[-1]
 
-    def stages(self, store: Store, chained: bool = False) -> Iterator[Step]:
+    def stages(self, store: Store, several: bool = False) -> Iterator[Step]:
         """A scratch buffer that nothing reads any more serves the next array of its type and layout."""
         last_use = {
             name: position for position, bind in enumerate(store.binds) for name in (*bind.variables, *bind.free)
@@ -107,7 +110,7 @@ class _Emitter:
                         endings[last_use[variable]].append(variable)
                 frame = Frame(self.target, sink=bind.variables)
                 check(bind.value, frame)
-                yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables), chained)
+                yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables), several)
             self._release(endings.pop(position, ()))
 
     def _acquire(self, variable: Var) -> None:
@@ -118,7 +121,7 @@ class _Emitter:
         for variable in variables:
             self.spare[variable.type, variable.memory].append(self.module.buffers.pop(variable))
 
-    def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink], chained: bool) -> Iterator[Step]:
+    def _write(self, term: Term, frame: Frame, sink: Callable[[Kernel], Sink], several: bool) -> Iterator[Step]:
         match term:
             case Store(binds, body):
                 own, names = [variable for bind in binds for variable in bind.variables], self.module.buffers
@@ -127,14 +130,27 @@ class _Emitter:
                 yield from self._write(body, frame, sink, True)
                 self._release(variable for variable in own if variable in body.free)
                 names.update(outer)
-            case Combine(operator, base, updates):
-                yield from self._write(base, frame, sink, chained)
-                atomic = partial(AtomicSink, variable=frame.sink[0], operator=operator)
-                yield from self._write(updates, frame, atomic, chained)
+            case Combine(_, base, updates):
+                yield from self._write(base, frame, sink, several)
+                atomic = partial(PrivateSink if term.private else AtomicSink, variable=frame.sink[0], term=term)
+                yield from self._write(updates, frame, atomic, several)
+            case Reshape(body):
+                (inner,), names = frames(term, frame), self.module.buffers
+                assert inner is not None
+                names.update({view: names[variable] for view, variable in zip(inner.sink, frame.sink, strict=True)})
+                yield from self._write(body, inner, partial(GlobalSink, variables=inner.sink), several)
+                for view in set(inner.sink).difference(frame.sink):
+                    del names[view]
             case MapBlocks():
                 name = self.module.names.fresh(f"compute_{self.module.buffers[frame.sink[0]].rstrip('_')}")
-                text, step = launch(self.module, name, term, frame, sink, chained)
+                chain = None
+                if term.chained:
+                    type_ = ArrayType(chain_length(term, frame), SCALAR_TYPES["u64"])
+                    self._acquire(chain := Var("chain", type_, dense(type_)))
+                    yield Clear(self.module.buffers[chain])
+                text, step = launch(self.module, name, term, frame, sink, several, chain)
                 self.kernels.append(text)
+                self._release([chain] if chain else [])
                 yield step
 
     def _repeat(self, results: Sequence[Var], loop: Loop) -> Iterator[Step]:

@@ -7,20 +7,32 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from rise.backend import scalars
+from rise.backend.code import Code
 from rise.backend.kernel import Kernel, Scope
 from rise.ir import sizes
 from rise.ir.accesses import memory_of, space_of
 from rise.ir.build import commutative_name, in_range, size_of
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import WARP, Loop, Read, Red
+from rise.ir.indexed import Loop, Read, Red
+from rise.ir.operators import in_order
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import ScalarType, leaf_types, leaves_of_item, scalar_of, shape_of
+from rise.ir.types import ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
 
 # A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
 SUM_BLOCK = 4096
 UNROLLED = 32
+
+
+class Registers:
+    """An array of `length` values of a type, with an array of registers for each of its scalars."""
+
+    def __init__(self, code: Code, type_: Type, stem: str, length: int) -> None:
+        self._code, self._names = code, [code.array(leaf, stem, length) for leaf in leaf_types(type_)]
+
+    def __getitem__(self, slot: Size) -> list[str]:
+        return [f"{name}[{self._code.text(slot)}]" for name in self._names]
 
 
 class Expressions:
@@ -37,8 +49,6 @@ class Expressions:
         self.point = dict(point)
         self.existing = {a: sizes.minimum(at, a.extent - 1) if loose else at for a, at in point.items()}
         self.known: dict[Term, list[str]] = {}
-        self.lane: Size | None = None
-        """If set, the lanes of a warp share out each reduction."""
 
     def inner(self, point: Mapping[Axis, Size], values: Mapping[Var, list[str]] | None = None) -> Expressions:
         """For a nested C block, in which these names are bound."""
@@ -57,6 +67,9 @@ class Expressions:
 
     def value(self, term: Term) -> str:
         return self.values(term)[0]
+
+    def know(self, term: Term, values: list[str]) -> None:
+        self.known[term] = values
 
     def index(self, size: Size) -> Size:
         return sizes.substitute(size, self.existing)
@@ -90,7 +103,7 @@ class Expressions:
                 return self.values(value)[leaves_of_item(value.type, position)]
             case Read():
                 return [self._read(term)]
-            case Red():
+            case Red() if type(term) is Red:
                 return self._reduce(term)
             case Loop():
                 return self.loop(term)
@@ -103,6 +116,13 @@ class Expressions:
         if space == "shared":
             tile = self.scope.tiles[read.array]
             return self.named(scalar, "*" + tile.pointer(self.code, tile.place(self.point)))
+        element, guards = self.location(read)
+        if guards:
+            element = f"{' && '.join(guards)} ? {element} : {scalars.literal(const(0, scalar))}"
+        return self.named(scalar, element)
+
+    def location(self, read: Read) -> tuple[str, list[str]]:
+        """An element of a global array, and the conditions on which it exists."""
         memory = memory_of(read.array)
         if memory is None:
             raise ScheduleError("read: the array is not stored anywhere")
@@ -118,23 +138,23 @@ class Expressions:
             if not in_range(index, extent) or (self.point != self.existing and not sizes.at_most(1, extent)):
                 text = self.value(index) if size is None else self.code.text(self.index(size))
                 guards.append(f"u64({text}) < u64({self.code.text(extent)})")
-        element = f"{self.kernel.array(read.array)}[{(self.code.text(offset) + gathered).removeprefix('0 + ')}]"
-        if guards:
-            element = f"{' && '.join(guards)} ? {element} : {scalars.literal(const(0, scalar))}"
-        return self.named(scalar, element)
+        return f"{self.kernel.array(read.array)}[{(self.code.text(offset) + gathered).removeprefix('0 + ')}]", guards
+
+    def copied(self, like: Term, texts: Sequence[str], constant: bool = True, stem: str = "v") -> list[str]:
+        """Variables that hold the values of `texts`, which have the type of `like`."""
+        names = [self.code.names.fresh(stem) for _ in texts]
+        for type_, name, text in zip(leaf_types(like.type), names, texts, strict=True):
+            self.code.line(f"{'const ' * constant}{type_} {name} = {text};")
+        return names
 
     def _variables(self, term: Term, stem: str) -> list[str]:
-        """Mutable variables that start as `term`."""
-        names = []
-        for type_, text in zip(leaf_types(term.type), self.values(term), strict=True):
-            names.append(self.code.names.fresh(stem))
-            self.code.line(f"{type_} {names[-1]} = {text};")
-        return names
+        return self.copied(term, self.values(term), False, stem)
 
     def assign(self, names: Sequence[str], texts: Sequence[str]) -> None:
         if len(names) > 1:
             # One variable may be another's next value.
-            held = {text: self.code.names.fresh("held") for text in texts if text in names}
+            moved = (text for name, text in zip(names, texts, strict=True) if text in names and text != name)
+            held = {text: self.code.names.fresh("held") for text in moved}
             self.code.line(*(f"const auto {name} = {text};" for text, name in held.items()))
             texts = [held.get(text, text) for text in texts]
         self.code.line(*(f"{name} = {text};" for name, text in zip(names, texts, strict=True)))
@@ -148,14 +168,15 @@ class Expressions:
 
         def add(totals: list[str], place: Sequence[Size]) -> None:
             element = self.inner(dict(zip(term.axes, place, strict=True)))
-            element.assign(totals, element.apply(term.op, totals, element.values(term.body)))
+            element.assign(totals, element.apply(in_order(term), totals, element.values(term.body)))
 
         is_sum = commutative_name(term.op) == "add" and scalar_of(term.type).kind == "f"
-        if self.lane is not None:
-            self._reduce_in_warp(term, totals, is_sum, add)
-        elif is_sum and not sizes.at_most(length, SUM_BLOCK):
-            with self._blocked(term, totals, length, True) as (partial, index):
-                add(partial, self.code.unravel(index, shape))
+        if is_sum and not sizes.at_most(length, SUM_BLOCK):
+            with self.code.loop("k_block", sizes.ceil_divide(length, SUM_BLOCK)) as block:
+                partial = self._variables(const(0, scalar_of(term.type)), "partial")
+                with self.code.loop("k", sizes.minimum(length - block * SUM_BLOCK, SUM_BLOCK), unroll=8) as step:
+                    add(partial, sizes.unravel(block * SUM_BLOCK + step, shape))
+                self.assign(totals, self.apply(term.op, totals, partial))
         else:
             unroll = 0 if sizes.at_most(length, UNROLLED) else None
             with ExitStack() as loops:
@@ -166,37 +187,13 @@ class Expressions:
                 )
         return totals
 
-    @contextmanager
-    def _blocked(self, term: Red, totals: list[str], steps: Size, blocked: bool) -> Iterator[tuple[list[str], Size]]:
-        """A loop of `steps`, and the variables to add into."""
-        if not blocked or sizes.at_most(steps, SUM_BLOCK):
-            with self.code.loop("k", steps, unroll=8) as step:
-                yield totals, step
-            return
-        with self.code.loop("k_block", sizes.ceil_divide(steps, SUM_BLOCK)) as block:
-            partial = self._variables(const(0, scalar_of(term.type)), "partial")
-            with self.code.loop("k", sizes.minimum(steps - block * SUM_BLOCK, SUM_BLOCK), unroll=8) as step:
-                yield partial, block * SUM_BLOCK + step
-            self.assign(totals, self.inner({}).apply(term.op, totals, partial))
-
-    def _reduce_in_warp(
-        self, term: Red, totals: list[str], is_sum: bool, add: Callable[[list[str], Sequence[Size]], None]
-    ) -> None:
-        """Lanes take turns along the axes if the operator commutes, and otherwise a run each, to keep the order."""
-        lane, shape = self.lane, [axis.extent for axis in term.axes]
-        assert lane is not None
-        length, commutes = sizes.product(shape), commutative_name(term.op) is not None
-        steps = sizes.ceil_divide(length, WARP)
-        with self._blocked(term, totals, steps, is_sum) as (partial, step):
-            index = step * WARP + lane if commutes else lane * steps + step
-            with self.code.when(self.code.below(index, length)):
-                add(partial, self.code.unravel(index, shape))
-        self.kernel.synchronises = True
-        with self.code.loop("level", 5, unroll=0) as level:
-            inner, types = self.inner({}), [scalar_of(type_) for type_ in leaf_types(term.type)]
-            later = [inner.named(t, f"shuffle_down({x}, 1 << {level})") for t, x in zip(types, totals, strict=True)]
-            inner.assign(totals, inner.apply(term.op, totals, later))
-        self.code.line(*(f"{total} = shuffle_from({total}, 0);" for total in totals))
+    def gather_lanes(self, reduction: Red, totals: list[str], lanes: int, spacing: int = 1) -> None:
+        """Combines the `totals` of some lanes of a warp, in their order, into those of the first."""
+        if lanes > 1:
+            self.kernel.synchronises = True
+            with self.code.loop("level", lanes.bit_length() - 1, unroll=0) as level:
+                later = self.copied(reduction, [f"shuffle_down({total}, {spacing} << {level})" for total in totals])
+                self.assign(totals, self.apply(reduction.op, totals, later))
 
     def loop(self, term: Loop, after_step: Callable[[Size, list[str]], None] | None = None) -> list[str]:
         for part in needs(term):
@@ -224,4 +221,4 @@ class Expressions:
 
 def counter_stem(axis: Axis, suffix: str = "") -> str:
     """A safe C name for a variable along `axis`."""
-    return (axis.name if re.fullmatch(r"[ijklm]\d*|part|k\d*_in_part", axis.name) else "n") + suffix
+    return (axis.name if re.fullmatch(r"[ijklm]\d*|part|k\d*_(in_part|rest)", axis.name) else "n") + suffix

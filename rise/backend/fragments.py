@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rise.backend.check import Frame, frames
-from rise.backend.expressions import Expressions, counter_stem
+from rise.backend.check import frames
+from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope
 from rise.backend.mma import Tiling, multiply
 from rise.backend.pipelines import fold_steps, store_shared
-from rise.backend.units import each_unit_tile
+from rise.backend.register_tiles import accumulate_in_thread
+from rise.backend.runs import is_whole_runs, load_runs, shifted
+from rise.backend.units import unit_tile
 from rise.ir import sizes
 from rise.ir.build import substitute
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import Gen, Red, Store
-from rise.ir.lowered import FillFragment, FoldTiles, MapAt, MapFragment, Mma
+from rise.ir.indexed import WARP, Gen, Red, Store
+from rise.ir.lowered import AddFragment, FillFragment, FoldTiles, MapAt, MapFragment, Mma
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Term, Var
 from rise.ir.types import scalar_of
@@ -42,47 +44,69 @@ class Holder:
 
     @property
     def slots(self) -> int:
-        return _slots(self.leaf, self.scope.frame)
+        frame = self.scope.frame
+        return Tiling.of(self.leaf, frame).slots if isinstance(self.leaf, Mma) else math.prod(frame.shape(self.axes))
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        """Those along which its slots lie. The last is that of its columns, and the others make its rows."""
+        return self.leaf.roles[:2] if isinstance(self.leaf, Mma) else self.leaf.axes
 
     @property
     def run(self) -> tuple[Axis, int]:
         """Along which axis, and for how long, consecutive slots are neighbours."""
         if isinstance(self.leaf, Mma):
-            return self.leaf.roles[1], Tiling.of(self.leaf, self.scope.frame).primitive.c.run
-        return self.leaf.axes[-1], self.scope.frame.size(self.leaf.axes[-1])
+            return self.axes[-1], Tiling.of(self.leaf, self.scope.frame).primitive.c.run
+        return self.axes[-1], self.scope.run(self.axes[-1])
 
-    def point(self, kernel: Kernel, slot: Size) -> dict[Axis, Size]:
-        leaf, scope = self.leaf, self.scope
-        if isinstance(leaf, Mma):
-            return scope.point(leaf.roles[:2], Tiling.of(leaf, scope.frame).position(scope.thread, slot))
-        return scope.point(leaf.axes, kernel.code.unravel(slot, scope.frame.shape(leaf.axes)))
+    def offsets(self, thread: Size, slot: Size) -> list[Size]:
+        if isinstance(self.leaf, Mma):
+            return list(Tiling.of(self.leaf, self.scope.frame).position(thread, slot))
+        return sizes.unravel(slot, self.scope.frame.shape(self.axes))
+
+    def point(self, slot: Size) -> dict[Axis, Size]:
+        return self.scope.point(self.axes, self.offsets(self.scope.thread, slot))
+
+    def row(self, slot: Size) -> Size:
+        """A number below `row_span`, which is the same for a thread's slots in one row."""
+        return self.offsets(0, slot)[0] if isinstance(self.leaf, Mma) else slot // self.scope.frame.size(self.axes[-1])
+
+    def column(self, slot: Size) -> Size:
+        """Zero for a thread's first slot in a row."""
+        return self.offsets(0, slot)[-1]
+
+    @property
+    def row_span(self) -> int:
+        return math.prod(self.scope.frame.shape(self.axes[:-1]))
+
+    @property
+    def lanes_in_row(self) -> int:
+        """How many neighbouring threads hold parts of the same rows."""
+        if isinstance(self.leaf, Mma):
+            return sum(self.offsets(thread, 0)[0] == 0 for thread in range(WARP))
+        return dict(self.scope.frame.block_tile)[self.axes[-1]] // self.scope.frame.size(self.axes[-1])
 
 
-def _below(term: Term, frame: Frame) -> tuple[Term, Frame]:
-    """The child that gives `term` its layout."""
-    position = 0 if isinstance(term, FoldTiles) else -1
-    inner = frames(term, frame)[position]
-    assert inner is not None
-    return term.children[position], inner
-
-
-def _slots(term: Term, frame: Frame) -> int:
-    if isinstance(term, Gen):
-        return math.prod(frame.shape(term.axes))
-    return Tiling.of(term, frame).slots if isinstance(term, Mma) else _slots(*_below(term, frame))
+def holder_of(kernel: Kernel, term: Term, scope: Scope) -> Holder:
+    while not isinstance(term, Gen | Mma):
+        position, frame = next((n, frame) for n, frame in reversed(list(enumerate(frames(term, scope.frame)))) if frame)
+        scope = unit_tile(term, scope) if isinstance(term, MapAt) else replace(scope, frame=frame)
+        term = term.children[position]
+    return Holder(term, scope)
 
 
 @contextmanager
-def holder_of(kernel: Kernel, term: Term, scope: Scope) -> Iterator[Holder]:
-    with ExitStack() as stack:
-        while not isinstance(term, Gen | Mma):
-            if isinstance(term, MapAt):
-                scope = stack.enter_context(each_unit_tile(kernel, term, scope))
-                term = term.body
-            else:
-                term, frame = _below(term, scope.frame)
-                scope = replace(scope, frame=frame)
-        yield Holder(term, scope)
+def each_of_run(kernel: Kernel, holder: Holder, first: Size, formula: Term) -> Iterator[tuple[Size, Expressions]]:
+    """The slots of the run from `first`, after wide loads for `formula`. Past an axis's end, its last points serve."""
+    (along, run), point, loaded = holder.run, holder.point(first), {}
+    if is_whole_runs(along, point, run) and sizes.at_most(run, along.extent):
+        runs = sizes.minimum(point[along] // run, along.extent // run - 1)
+        point = {axis: sizes.minimum(at, axis.extent - 1) for axis, at in point.items()} | {along: runs * run}
+        loaded = load_runs(kernel, along, point, run, formula)
+    with kernel.code.loop("e", run, unroll=0) as step:
+        at = Expressions(kernel, holder.scope, shifted(point, along, step), loose=True)
+        at.known.update({read: [f"{name}[{step}]"] for read, name in loaded.items()})
+        yield first + step, at
 
 
 def compute_fragment(kernel: Kernel, term: Term, scope: Scope) -> Fragment:
@@ -91,17 +115,20 @@ def compute_fragment(kernel: Kernel, term: Term, scope: Scope) -> Fragment:
             # Nothing is emitted yet: whoever reads the fragment applies the formula, so it needs no registers.
             inner = compute_fragment(kernel, source, scope)
             return replace(inner, formula=substitute(body, {element: inner.formula}))
-        case FoldTiles(state=state, init=FillFragment(body=first)):
-            code, scalar = kernel.code, scalar_of(state.type)
-            registers = code.names.fresh("acc")
-            code.line(f"{scalar} {registers}[{_slots(term, scope.frame)}];")
-            with holder_of(kernel, term, scope) as holder, code.loop("slot", holder.slots, unroll=0) as slot:
-                at = Expressions(kernel, holder.scope, holder.point(kernel, slot), loose=True)
-                code.line(f"{registers}[{slot}] = {at.value(first)};")
+        case FoldTiles(state=state, init=FillFragment() as first):
+            registers = _filled(kernel, holder_of(kernel, term, scope), first, "acc")
             fold_steps(kernel, term, replace(scope, fragments={**scope.fragments, state: registers}), _accumulate)
-            element = Var(f"{registers} element", scalar)
+            element = Var(f"{registers} element", scalar_of(state.type))
             return Fragment(term, registers, element, element)
     raise ScheduleError(f"{term.keyword}: a fragment begins with a fold over tiles")
+
+
+def _filled(kernel: Kernel, holder: Holder, first: FillFragment, stem: str) -> str:
+    registers = kernel.code.array(scalar_of(first.type), stem, holder.slots)
+    with kernel.code.loop("slot", holder.slots, unroll=0) as slot:
+        at = Expressions(kernel, holder.scope, holder.point(slot), loose=True)
+        kernel.code.line(f"{registers}[{slot}] = {at.value(first.body)};")
+    return registers
 
 
 def _accumulate(kernel: Kernel, term: Term, scope: Scope) -> None:
@@ -111,26 +138,27 @@ def _accumulate(kernel: Kernel, term: Term, scope: Scope) -> None:
             _accumulate(kernel, body, store_shared(kernel, term, scope))
             kernel.finish_products()
         case MapAt(body=body):
-            with each_unit_tile(kernel, term, scope) as unit:
-                _accumulate(kernel, body, unit)
+            _accumulate(kernel, body, unit_tile(term, scope))
         case Mma():
-            multiply(kernel, term, scope)
+            _multiply(kernel, term, scope)
+        case AddFragment(_, Mma() as part, total):
+            registers = _multiply(kernel, part, scope)
+            kernel.finish_products()
+            with kernel.code.loop("slot", Holder(part, scope).slots, unroll=0) as slot:
+                kernel.code.line(f"{scope.fragments[total]}[{slot}] += {registers}[{slot}];")
         case Gen(body=Red() as reduction):
-            _accumulate_in_thread(kernel, Holder(term, scope), reduction)
+            accumulate_in_thread(kernel, scope, term.axes, reduction)
         case _:
             raise ScheduleError(f"{term.keyword}: is not a step of a fold over tiles")
 
 
-def _accumulate_in_thread(kernel: Kernel, holder: Holder, reduction: Red) -> None:
-    """The reduced axes go outside, so that each operand is loaded once for the whole tile."""
-    code, scope = kernel.code, holder.scope
-    with ExitStack() as loops:
-        reduced = {}
-        for axis in reduction.axes:
-            start, size = scope.starts[axis], scope.frame.size(axis)
-            steps = size if sizes.at_most(start + size, axis.extent) else sizes.minimum(size, axis.extent - start)
-            reduced[axis] = start + loops.enter_context(code.loop(counter_stem(axis), steps, unroll=4))
-        slot = loops.enter_context(code.loop("slot", holder.slots, unroll=0))
-        at = Expressions(kernel, scope, holder.point(kernel, slot), loose=True, slot=slot).inner(reduced)
-        total = at.values(reduction.init)
-        at.assign(total, at.apply(reduction.op, total, at.values(reduction.body)))
+def _multiply(kernel: Kernel, term: Mma, scope: Scope) -> str:
+    """Products that each add to the one before. Gives the registers that they all add to."""
+    chain = [term]
+    while isinstance(chain[0].c, Mma):
+        chain.insert(0, chain[0].c)
+    first = chain[0].c
+    fresh = isinstance(first, FillFragment) and _filled(kernel, Holder(term, scope), first, "part")
+    registers = fresh or scope.fragments[first]
+    multiply(kernel, chain, scope, registers)
+    return registers

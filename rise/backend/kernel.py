@@ -7,8 +7,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rise.backend.check import BARRIER_BYTES, Frame
+from rise.backend.check import BARRIER_BYTES
 from rise.backend.code import Code, Names
+from rise.backend.frame import Frame
 from rise.backend.plan import Integer, Parameter, Pointer, TensorMap
 from rise.backend.shared_tiles import ALIGNMENT, CHUNK, TileLayout
 from rise.hardware.declarations import Group
@@ -68,6 +69,12 @@ class Scope:
     fragments: Mapping[Term, str] = field(default_factory=dict)
     ranks: Mapping[Axis, Size] = field(default_factory=dict)
     """The block's place in its cluster."""
+    pieces: Mapping[Axis, tuple[int, int]] = field(default_factory=dict)
+    """Where the tile is in pieces: their length, and how far apart they start."""
+
+    def run(self, axis: Axis) -> int:
+        """How many of the tile's points along `axis` are neighbours."""
+        return self.pieces[axis][0] if axis in self.pieces else self.frame.size(axis)
 
     def moved(self, frame: Frame, offsets: Mapping[Axis, Size], **changes: Any) -> Scope:
         starts = {**self.starts, **{axis: self.starts.get(axis, 0) + offset for axis, offset in offsets.items()}}
@@ -75,12 +82,16 @@ class Scope:
 
     def point(self, axes: Iterable[Axis], offsets: Iterable[Size]) -> dict[Axis, Size]:
         """Coordinates for `axes` at offsets into the tile, and for any other narrowed axis at its start."""
-        return {**self.starts, **{a: self.starts[a] + offset for a, offset in zip(axes, offsets, strict=True)}}
+        point = dict(self.starts)
+        for axis, offset in zip(axes, offsets, strict=True):
+            run, pitch = self.pieces.get(axis, (1, 1))
+            point[axis] += offset // run * pitch + offset % run
+        return point
 
 
 class Kernel:
-    def __init__(self, module: Module, threads: int, by_warps: bool = False) -> None:
-        self.module, self.threads = module, threads
+    def __init__(self, module: Module, threads: int, by_warps: bool = False, chain: Var | None = None) -> None:
+        self.module, self.threads, self.chain = module, threads, chain
         names = Names()
         names.taken |= module.names.taken
         self.code, self.setup, self.cleanup = Code(names), Code(names), Code(names)
@@ -93,7 +104,7 @@ class Kernel:
         else:
             self.setup.line("const int thread = threadIdx.x;")
         self.parameters: dict[Parameter, str] = {}
-        self.written: set[Term] = set()
+        self.written: set[Term] = {chain} if chain else set()
         self.allocations: dict[object, int] = {}
         self.shared_top = 0
         self.has_producer = False
@@ -131,7 +142,7 @@ class Kernel:
         """Shared memory for `key`, which producer and consumers both ask for."""
         if key not in self.allocations:
             self.allocations[key] = self.shared_top
-            self.shared_top += size
+            self.shared_top += -(-size // CHUNK) * CHUNK
         return self.allocations[key]
 
     @property
@@ -156,6 +167,13 @@ class Kernel:
         """Keeps the compiler from moving uses of an accumulator across the wait for it."""
         with self.code.loop("slot", slots, unroll=0) as slot:
             self.code.line(f"pin({registers}[{slot}]);")
+
+    def alignments(self) -> list[str]:
+        """Tells the compiler which arrays are aligned, so that it may join reads of neighbouring elements."""
+        variables = {name: variable for variable, name in self.module.buffers.items()}
+        pointers = [(name, variables[name]) for key, name in self.parameters.items() if isinstance(key, Pointer)]
+        aligned = [name for name, x in pointers if isinstance(x, Var) and x.memory and x.memory.alignment == CHUNK]
+        return [f"{name} = aligned({name});" for name in aligned]
 
     def declarations(self, body: str, restricted: bool) -> dict[Parameter, str]:
         """Each parameter with its C declaration; tensor maps first, for their alignment."""

@@ -4,46 +4,59 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 
 from rise.backend.as_matrix import as_matrix
-from rise.backend.check import PRODUCER_THREADS, Frame, starting_registers
+from rise.backend.check import PRODUCER_THREADS, starting_registers
+from rise.backend.expressions import Expressions
+from rise.backend.fragment_reductions import reduce_fragment
+from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module, Scope
-from rise.backend.pipelines import Ring, produce
+from rise.backend.pipelines import Ring, chunk_groups, finish_producing, produce, store_shared
 from rise.backend.plan import Launch, TensorMap
 from rise.backend.sinks import GlobalSink, Sink
 from rise.backend.tiles import write_tile
 from rise.backend.units import block_count, cluster_shape, each_block_tile
 from rise.hardware.targets import Target
-from rise.ir.lowered import AsMatrix, MapBlocks, Mma, Pipeline
+from rise.ir.indexed import Store
+from rise.ir.lowered import AsMatrix, MapBlocks, Mma, Pipeline, ReduceFragment
+from rise.ir.terms import Var
 from rise.ir.traverse import postorder
 
-PRODUCER_REGISTERS, MOST_REGISTERS = 40, 232
+# A producer needs more if its threads work out the address of each chunk.
+PRODUCER_REGISTERS, GATHERER_REGISTERS, MOST_REGISTERS = 40, 56, 232
 
 
-def consumer_registers(target: Target, threads: int, resident: int) -> int:
+def consumer_registers(target: Target, threads: int, resident: int, kept: int = PRODUCER_REGISTERS) -> int:
     """How many registers each of `threads` can have, when a producer gives up what it does not need."""
     share = starting_registers(target, threads + PRODUCER_THREADS, max(resident, 1))
-    spare = (share - PRODUCER_REGISTERS) * PRODUCER_THREADS // threads
+    spare = (share - kept) * PRODUCER_THREADS // threads
     return min((share + spare) // 8 * 8, MOST_REGISTERS)
 
 
 def launch(
-    module: Module, name: str, term: MapBlocks, frame: Frame, sink: Callable[[Kernel], Sink], chained: bool
+    module: Module,
+    name: str,
+    term: MapBlocks,
+    frame: Frame,
+    sink: Callable[[Kernel], Sink],
+    is_one_of_several: bool,
+    chain: Var | None,
 ) -> tuple[str, Launch]:
-    """The kernel's text, and its entry in the plan. It is `chained` if it is one of several for a stage."""
+    """The kernel's text, and its entry in the plan. `chain` is the zeroed memory that chained blocks meet in."""
     parts = list(postorder(term))
     pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
-    kernel = Kernel(module, term.threads or 0, pipeline is not None or any(isinstance(part, Mma) for part in parts))
+    by_warps = pipeline is not None or any(isinstance(part, Mma) for part in parts)
+    kernel = Kernel(module, term.threads or 0, by_warps, chain)
     blocks, scope = math.prod(cluster_shape(term)), Scope(frame)
     if pipeline is None:
         _compute(kernel, term, scope, sink(kernel))
     else:
         _specialised(kernel, term, pipeline, scope, sink(kernel))
-    early = frame.target.overlaps_launches and (chained or kernel.has_producer)
+    early = frame.target.overlaps_launches and (is_one_of_several or kernel.has_producer)
+    kernel.setup.line(*kernel.alignments())
     kernel.setup.line(*["await_earlier_kernels();"] * early)
     head = ["  u8* const smem = shared_memory();", "  const u32 smem_address = shared_address(smem);"]
-    body = "\n".join([*head * bool(kernel.shared_bytes), *kernel.setup.lines, *kernel.code.lines])
+    body = "\n".join([*head * bool(kernel.shared_bytes), *kernel.setup.lines, *kernel.code.used_lines()])
     # Loads through a restricted pointer may be moved above the wait of a kernel that starts early.
     declarations = kernel.declarations(body, restricted=not early)
     threads = kernel.threads + PRODUCER_THREADS * kernel.has_producer
@@ -59,12 +72,19 @@ def launch(
 
 
 def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink) -> None:
+    sink.begin()
     with each_block_tile(kernel, term, scope) as block:
-        if isinstance(term.body, AsMatrix):
-            assert isinstance(sink, GlobalSink)
-            as_matrix(term.body, block, sink)
-        else:
-            write_tile(term.body, block, sink)
+        match term.body:
+            case AsMatrix():
+                assert isinstance(sink, GlobalSink)
+                as_matrix(term.body, block, sink)
+            case ReduceFragment():
+                reduce_fragment(term.body, block, sink)
+            case Store(body=body):
+                write_tile(body, store_shared(kernel, term.body, block, again=bool(term.resident)), sink)
+            case _:
+                write_tile(term.body, block, sink)
+    sink.end(Expressions(kernel, scope, {}))
     kernel.code.line(*(line.strip() for line in kernel.cleanup.lines))
 
 
@@ -72,16 +92,19 @@ def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Sco
     """The producer and the consumers each walk the block's tiles, and meet only at the ring's barriers."""
     code, ring, target = kernel.code, Ring(pipeline.stages or 0), scope.frame.target
     kernel.has_producer, producer = True, f"if (warp == {kernel.threads // 32} && elect_one())"
-    code.names.taken |= {"stage", "phase", "barriers"}
+    code.names.taken |= {"stage", "phase", "barriers", "unannounced"}
     blocks = math.prod(cluster_shape(term))
-    registers = consumer_registers(target, kernel.threads, term.resident or 0)
+    gathers = bool(chunk_groups(pipeline))
+    kept = GATHERER_REGISTERS if gathers else PRODUCER_REGISTERS
+    registers = consumer_registers(target, kernel.threads, term.resident or 0, kept)
     scarce = (term.resident or 1) * (kernel.threads + PRODUCER_THREADS) * registers > target.registers
     trades = scarce and kernel.threads % PRODUCER_THREADS == 0
     code.line("int stage = 0, phase = 0;")
     with code.block(f"if (warp >= {kernel.threads // 32})"):
-        code.line(*[f"release_registers<{PRODUCER_REGISTERS}>();"] * trades)
-        with code.block(producer), each_block_tile(kernel, term, scope) as block:
-            produce(kernel, pipeline, replace(block, frame=block.frame._replace(sink=())))
+        code.line(*[f"release_registers<{kept}>();"] * trades, *["int unannounced = 0;"] * gathers)
+        with code.block("" if gathers else producer), each_block_tile(kernel, term, scope) as block:
+            produce(kernel, term.body, block)
+        finish_producing(kernel, pipeline)
     with code.otherwise():
         code.line(*[f"claim_registers<{registers}>();"] * trades)
         _compute(kernel, term, scope, sink)
@@ -91,7 +114,7 @@ def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Sco
         maps = (name for parameter, name in kernel.parameters.items() if isinstance(parameter, TensorMap))
         setup.line(*(f"prefetch_tensor_map(&{name});" for name in maps))
         with setup.loop("s", ring.stages, unroll=0) as stage:
-            setup.line(f"barrier_init({ring.full(stage)}, 1);")
+            setup.line(f"barrier_init({ring.full(stage)}, {1 + gathers * PRODUCER_THREADS // 32});")
             setup.line(f"barrier_init({ring.empty(stage)}, {kernel.threads // 32 * blocks});")
         setup.line("barrier_init_fence();")
     setup.line("cluster_sync();" if blocks > 1 else "__syncthreads();")

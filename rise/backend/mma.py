@@ -6,8 +6,9 @@ import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rise.backend.check import Frame, contraction_of
+from rise.backend.check import contraction_of
 from rise.backend.expressions import Expressions
+from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module, Scope, SharedTile
 from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS
 from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, Variant
@@ -61,23 +62,31 @@ class _Operand:
     depth_first: bool
 
 
-def multiply(kernel: Kernel, term: Mma, scope: Scope) -> None:
+def multiply(kernel: Kernel, products: Sequence[Mma], scope: Scope, accumulator: str) -> None:
+    """Adds products of one shape to the `accumulator`, one after another."""
+    tiling = Tiling.of(products[0], scope.frame)
+    group = tiling.primitive.group
+    if group:
+        kernel.code.line(group.begin)
+    for term in products:
+        _instructions(kernel, term, scope, accumulator)
+    if group:
+        kernel.code.line(group.commit)
+        kernel.unfinished = (group, accumulator, tiling.slots)
+
+
+def _instructions(kernel: Kernel, term: Mma, scope: Scope, accumulator: str) -> None:
     code, tiling = kernel.code, Tiling.of(term, scope.frame)
-    primitive, (rows, columns, depth), accumulator = tiling.primitive, term.roles, scope.fragments[term.c]
+    primitive, (rows, columns, depth) = tiling.primitive, term.roles
     a = _Operand(term.a, primitive.a, rows, primitive.rows, tiling.down, False)
     b = _Operand(term.b, primitive.b, columns, tiling.width, tiling.across, True)
     flags = [isinstance(x.form, Descriptor) and x.term.axes[-1] is not depth for x in (a, b)]
     function = _function(kernel.module, scope.frame.target, primitive, Variant(tiling.width, *flags))
-    if primitive.group:
-        code.line(primitive.group.begin)
     with code.loop("k_step", tiling.deep, unroll=0) as step:
         from_a, from_b = (_operand(kernel, scope, primitive, x, depth, step * primitive.depth) for x in (a, b))
         with code.loop("row", tiling.down, unroll=0) as row, code.loop("column", tiling.across, unroll=0) as column:
             first = code.text((row * tiling.across + column) * tiling.instruction_slots)
             code.line(f"{function}(&{accumulator}[{first}],", f"    {from_a(row)},", f"    {from_b(column)});")
-    if primitive.group:
-        code.line(primitive.group.commit)
-        kernel.unfinished = (primitive.group, accumulator, tiling.slots)
 
 
 def _operand(
@@ -99,7 +108,7 @@ def _operand(
             stride=SWIZZLE_ROWS * tile.layout.pitch,
         )
     slots = operand.size * primitive.depth // primitive.threads
-    per_register = max(REGISTER_BYTES // primitive.operand.bytes, 1)
+    per_register = max(REGISTER_BYTES // primitive.operand_bytes, 1)
     registers = code.names.fresh("b_fragment" if operand.depth_first else "a_fragment")
 
     def position(thread: Size, slot: Size) -> tuple[Size, Size, Size]:
@@ -108,17 +117,20 @@ def _operand(
         return (slot // slots, column, row) if operand.depth_first else (slot // slots, row, column)
 
     if isinstance(operand.term.via, MatrixCopy):
-        code.line(f"u32 {registers}[{operand.count * slots // per_register}];")
-        _load_matrices(kernel, scope, operand, tile, registers, slots, lambda t, s: place(*position(t, s)), depth)
+        total = operand.count * slots // per_register
+        code.line(f"u32 {registers}[{total}];")
+        _load_matrices(
+            kernel, scope, operand, tile, registers, total, lambda n: place(*position(0, n * per_register)), depth
+        )
         return lambda instruction: f"&{registers}[{code.text(instruction * slots // per_register)}]"
-    code.line(f"{primitive.operand} {registers}_slots[{operand.count * slots}];")
+    code.line(f"{tile.layout.scalar} {registers}_slots[{operand.count * slots}];")
     with code.loop("slot", operand.count * slots, unroll=0) as slot:
         code.line(f"{registers}_slots[{slot}] = *{tile.pointer(code, place(*position(scope.thread, slot)))};")
     code.line(
         f"u32 {registers}[sizeof {registers}_slots / 4];",
         f"__builtin_memcpy({registers}, {registers}_slots, sizeof {registers});",
     )
-    return lambda instruction: f"&{registers}[{code.text(instruction * slots * primitive.operand.bytes // 4)}]"
+    return lambda instruction: f"&{registers}[{code.text(instruction * slots * primitive.operand_bytes // 4)}]"
 
 
 def _load_matrices(
@@ -127,17 +139,17 @@ def _load_matrices(
     operand: _Operand,
     tile: SharedTile,
     registers: str,
-    slots: int,
-    place: Callable[[Size, Size], list[Size]],
+    total: int,
+    corner_of: Callable[[Size], list[Size]],
     depth: Axis,
 ) -> None:
-    """Each register is one 8 x 8 matrix, which starts where lane 0's first slot in it lies."""
+    """Each register is one matrix, which starts where lane 0's first slot in it lies."""
     assert isinstance(operand.term.via, MatrixCopy)
-    code, lane, total = kernel.code, scope.thread % 32, operand.count * slots // 2
+    code, lane = kernel.code, scope.thread % 32
     count = next(count for count in (4, 2, 1) if total % count == 0)
     transposed = tile.axes[-1] is not depth
     with code.loop("load", total // count, unroll=0) as load:
-        corner = place(0, 2 * (load * count + lane // 8 % count))
+        corner = corner_of(load * count + lane // 8 % count)
         corner[tile.axes.index(depth if transposed else operand.own)] += lane % 8
         fields = {"count": count, "transposed": str(transposed).lower(), "shared": tile.address(code, corner)}
         code.line(operand.term.via.cuda.format(registers=f"&{registers}[{code.text(load * count)}]", **fields))
@@ -158,7 +170,7 @@ def _function(module: Module, target: Target, primitive: Contraction, variant: V
 def _emulated(module: Module, target: Target, primitive: Contraction, variant: Variant) -> str:
     """The host body, from the declared layouts and meaning."""
     scratch = Kernel(module, primitive.threads)
-    code, element = scratch.code, primitive.element
+    code, element, (left, right) = scratch.code, primitive.element, primitive.operands
     m, n, k = primitive.rows, variant.columns, primitive.depth
 
     def operand(name: str, scalar: object, form: FragmentLayout | Descriptor, shape: Sequence[int], flag: bool) -> str:
@@ -173,13 +185,11 @@ def _emulated(module: Module, target: Target, primitive: Contraction, variant: V
     code.line(f"return {at.apply(element, ['a'], ['b'])[0]};")
     arguments = [
         f"{primitive.threads}, {m}, {n}, {k}",
-        operand("a", primitive.operand, primitive.a, (m, k), variant.a_transposed),
-        operand("b", primitive.operand, primitive.b, (k, n), variant.b_transposed),
+        operand("a", left, primitive.a, (m, k), variant.a_transposed),
+        operand("b", right, primitive.b, (k, n), variant.b_transposed),
         operand("c", primitive.accumulator, primitive.c, (m, n), False),
         f"true, {str(primitive.group is not None).lower()}",
-        f"[]({primitive.operand} a, {primitive.operand} b) -> {primitive.accumulator} {{\n"
-        + "\n".join(code.lines)
-        + "\n}",
+        f"[]({left} a, {right} b) -> {primitive.accumulator} {{\n" + "\n".join(code.lines) + "\n}",
     ]
-    types = f"{primitive.operand}, {primitive.operand}, {primitive.accumulator}"
+    types = f"{left}, {primitive.accumulator}, {right}"
     return f"emu::contract<{types}>(" + ",\n".join(arguments) + ");"

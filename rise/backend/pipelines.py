@@ -6,16 +6,17 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from rise.backend.check import axes_of, frames
+from rise.backend.check import PRODUCER_THREADS, axes_of, contraction_of, frames
 from rise.backend.copies import arriving_bytes, copy_boxes
 from rise.backend.expressions import counter_stem
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.sinks import SharedSink
 from rise.backend.tiles import write_tile
-from rise.hardware.declarations import ChunkCopy, Contraction
+from rise.backend.units import each_reduced_tile
+from rise.hardware.declarations import BoxCopy, ChunkCopy, Group
 from rise.ir import sizes
-from rise.ir.indexed import Store
-from rise.ir.lowered import Copy, FoldTiles, Mma, Pipeline
+from rise.ir.indexed import WARP, Store
+from rise.ir.lowered import Copy, FoldTiles, Mma, Pipeline, ReduceFragment
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
@@ -54,18 +55,22 @@ def _write(kernel: Kernel, store: Store, scopes: list[Scope]) -> None:
         write_tile(bind.value, scope, SharedSink(kernel, scope.tiles[bind.variables[0]]))
 
 
+def _fence_for_products(kernel: Kernel, store: Term) -> None:
+    if any(isinstance(term, Mma) and contraction_of(term).group for term in postorder(store)):
+        kernel.code.line("async_proxy_fence();")
+
+
 def _publish(kernel: Kernel, store: Store) -> None:
     """Makes what the threads have stored visible to the store's body."""
-    products = (term.primitive for term in postorder(store.body) if isinstance(term, Mma))
-    if any(isinstance(primitive, Contraction) and primitive.group for primitive in products):
-        kernel.code.line("async_proxy_fence();")
+    _fence_for_products(kernel, store)
     kernel.synchronise()
 
 
-def store_shared(kernel: Kernel, store: Store, scope: Scope) -> Scope:
-    """Fills the tiles, once their last readers are done. Gives the scope of the body."""
+def store_shared(kernel: Kernel, store: Store, scope: Scope, again: bool = True) -> Scope:
+    """Fills the tiles; if that may be `again`, once their last readers are done. Gives the scope of the body."""
     scopes = _placed(kernel, store, scope)
-    kernel.synchronise()
+    if again:
+        kernel.synchronise()
     _write(kernel, store, scopes)
     _publish(kernel, store)
     return scopes[-1]
@@ -84,12 +89,17 @@ def fold_steps(kernel: Kernel, term: FoldTiles, scope: Scope, translate: Transla
         _run_ahead(kernel, term, scope, steps, translate)
 
 
+def chunk_groups(term: Pipeline) -> list[Group]:
+    """How to wait for those of a pipeline's copies that many threads start."""
+    copies = (part.children[0] for part in term.body.children[:-1])
+    return list(dict.fromkeys(x.via.group for x in copies if isinstance(x, Copy) and isinstance(x.via, ChunkCopy)))
+
+
 def _run_ahead(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translate: Translate) -> None:
     """Each step first starts the stores of a later one, into the stage that the last step has left."""
     code, store, stages = kernel.code, term.body, term.stages or 0
     assert isinstance(store, Store)
-    copies = (bind.value.via for bind in store.binds if isinstance(bind.value, Copy))
-    groups = list(dict.fromkeys(via.group for via in copies if isinstance(via, ChunkCopy)))
+    groups = chunk_groups(term)
 
     def start(step: Size) -> None:
         with code.when(code.below(step, steps)):
@@ -133,20 +143,72 @@ class Ring:
     def advance(self) -> str:
         return f"if (++stage == {self.stages}) stage = 0, phase ^= 1;"
 
+    def behind(self, steps: object) -> str:
+        return f"(stage >= {steps} ? stage - {steps} : stage + {self.stages} - {steps})"
 
-def produce(kernel: Kernel, term: Pipeline, scope: Scope) -> None:
-    """What the producer's one thread does for a tile."""
-    code, store, ring = kernel.code, term.body, Ring(term.stages or 0)
+    @property
+    def lag(self) -> int:
+        """For how many steps a producer's threads let their copies run. Any more, and consumers could starve it."""
+        return min(self.stages - 2, 2)
+
+
+def produce(kernel: Kernel, term: Term, scope: Scope) -> None:
+    """What the producer does for a tile: it goes through the same loops as the consumers."""
+    if isinstance(term, Pipeline):
+        with kernel.code.loop("step", sizes.product(step_counts(term)), unroll=1) as step:
+            _produce_step(kernel, term, _at_step(kernel, term, scope, step))
+    elif isinstance(term, ReduceFragment):
+        with each_reduced_tile(kernel, term, scope) as tile:
+            produce(kernel, term.fragment, tile)
+    else:
+        produce(kernel, term.children[-1], replace(scope, frame=frames(term, scope.frame)[-1] or scope.frame))
+
+
+def _produce_step(kernel: Kernel, term: Pipeline, scope: Scope) -> None:
+    """One thread starts the boxes. If there are chunks, all the producer's threads are here to start those."""
+    code, store, ring, groups = kernel.code, term.body, Ring(term.stages or 0), chunk_groups(term)
     assert isinstance(store, Store)
-    with code.loop("step", sizes.product(step_counts(term)), unroll=1) as step:
-        scopes = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)
-        tiles = [scopes[0].tiles[bind.variables[0]] for bind in store.binds]
-        code.line(f"barrier_wait({ring.empty()}, phase ^ 1);")
-        code.line(f"barrier_expect({ring.full()}, {sum(map(arriving_bytes, tiles))});")
-        for bind, tile, inner in zip(store.binds, tiles, scopes, strict=False):
-            assert isinstance(bind.value, Copy)
-            copy_boxes(kernel, bind.value, inner, tile, ring.full())
-        code.line(ring.advance)
+    scopes = _placed(kernel, store, scope, ring.stages, ring.stage)
+    copies = [(bind.value, at, at.tiles[bind.variables[0]]) for bind, at in zip(store.binds, scopes, strict=False)]
+    boxes = [(x, at, tile) for x, at, tile in copies if isinstance(x, Copy) and isinstance(x.via, BoxCopy)]
+    code.line(f"barrier_wait({ring.empty()}, phase ^ 1);")
+    with code.when([f"warp == {kernel.threads // WARP} && elect_one()"] * bool(groups)):
+        code.line(f"barrier_expect({ring.full()}, {sum(arriving_bytes(tile) for *_, tile in boxes)});")
+        for copy, at, tile in boxes:
+            copy_boxes(kernel, copy, at, tile, ring.full())
+    for value, at, tile in copies:
+        if (value, at, tile) not in boxes:
+            threads = replace(
+                at, frame=at.frame._replace(threads=PRODUCER_THREADS, ahead="threads"), thread=_producer_thread(kernel)
+            )
+            write_tile(value, threads, SharedSink(kernel, tile))
+    if groups:
+        code.line(*(group.commit for group in groups))
+        with code.block(f"if (unannounced == {ring.lag})"):
+            _announce(kernel, term, ring.lag, ring.full(ring.behind(ring.lag)))
+        with code.otherwise():
+            code.line("unannounced++;")
+    code.line(ring.advance)
+
+
+def _producer_thread(kernel: Kernel) -> Size:
+    warps = PRODUCER_THREADS // WARP
+    return kernel.code.let("own_warp", f"warp - {kernel.threads // WARP}", warps) * WARP + kernel.thread % WARP
+
+
+def _announce(kernel: Kernel, term: Pipeline, pending: int, barrier: str) -> None:
+    """Tells the consumers that a warp's chunks of an earlier step have arrived."""
+    kernel.code.line(*(group.wait.format(pending=pending) for group in chunk_groups(term)))
+    _fence_for_products(kernel, term.body)
+    kernel.synchronise("warp")
+    kernel.code.line(f"if (lane == 0) barrier_arrive({barrier});")
+
+
+def finish_producing(kernel: Kernel, term: Pipeline) -> None:
+    ring = Ring(term.stages or 0)
+    if chunk_groups(term):
+        with kernel.code.block("for (; unannounced > 0; unannounced--)"):
+            _announce(kernel, term, 0, ring.full(ring.behind("unannounced")))
 
 
 def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translate: Translate) -> None:
@@ -160,7 +222,7 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
         )
         code.line(f"if ({' && '.join([*conditions, f'{lane} < {blocks}'])}) {arrive};")
 
-    previous = f"(stage ? stage - 1 : {ring.stages - 1})"
+    previous = ring.behind(1)
     with code.loop("step", steps, unroll=1) as step:
         code.line(f"barrier_wait({ring.full()}, phase);")
         inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]

@@ -6,13 +6,17 @@ from contextlib import ExitStack
 
 from rise.backend.code import Code
 from rise.backend.copies import copy_chunks
-from rise.backend.expressions import UNROLLED, Expressions, counter_stem
+from rise.backend.expressions import UNROLLED, counter_stem
 from rise.backend.kernel import Scope
-from rise.backend.sinks import Sink, exists, write_element, write_run
+from rise.backend.lanes import Lane
+from rise.backend.runs import write_element, write_run
+from rise.backend.sinks import Sink
+from rise.backend.spreads import keep_row, write_spread
+from rise.backend.sweeps import write_sweep
 from rise.backend.units import each_unit_tile
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import Gen
-from rise.ir.lowered import Copy, MapAt, Spread, Vector
+from rise.ir.indexed import Gen, Store
+from rise.ir.lowered import Copy, MapAt, MapTeams, Spread, Sweep, Vector
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Term
 
@@ -31,18 +35,24 @@ def write_tile(term: Term, scope: Scope, sink: Sink) -> None:
                 write_element(sink, scope, axes, each_point(axes), body)
             case Vector(axes, body):
                 write_run(sink, scope, axes, axes[-1], each_point(axes[:-1]), scope.frame.size(axes[-1]), body)
-            case Spread(axes, body):
-                point = each_point(axes)
-                loops.enter_context(kernel.code.when(exists(kernel, axes, point)))
-                at = Expressions(kernel, scope, point)
-                at.lane = scope.thread
-                values = at.values(body)
-                with kernel.code.when([f"{kernel.code.text(scope.thread)} == 0"]):
-                    sink.write(at, [point[axis] for axis in axes], values)
+            case MapTeams():
+                _write_by_teams(term, scope, sink)
             case Copy():
                 copy_chunks(kernel, term, scope, sink)
             case _:
                 raise ScheduleError(f"{term.keyword}: does not write a tile")
+
+
+def _write_by_teams(term: MapTeams, scope: Scope, sink: Sink) -> None:
+    binds, tile = (term.body.binds, term.body.body) if isinstance(term.body, Store) else ((), term.body)
+    assert isinstance(tile, Spread | Sweep)
+    lane = Lane(sink.kernel, term, tile, scope)
+    for bind in binds:
+        keep_row(lane, bind)
+    if isinstance(tile, Spread):
+        write_spread(lane, tile, sink)
+    else:
+        write_sweep(lane, tile, sink)
 
 
 def each_element(loops: ExitStack, code: Code, scope: Scope, axes: tuple[Axis, ...]) -> dict[Axis, Size]:

@@ -12,7 +12,7 @@ from rise.backend.expressions import counter_stem
 from rise.backend.kernel import Kernel, Scope
 from rise.ir import sizes
 from rise.ir.indexed import THREADS
-from rise.ir.lowered import MapAt, MapBlocks
+from rise.ir.lowered import MapAt, MapBlocks, ReduceFragment
 from rise.ir.sizes import Size
 
 # A loop over tiles is unrolled up to this many rounds, so that their loads overlap.
@@ -26,7 +26,7 @@ def cluster_shape(term: MapBlocks) -> tuple[int, ...]:
 def tile_counts(term: MapBlocks) -> list[Size]:
     """How many clusters of blocks cover each axis."""
     spans = zip(term.axes, term.sizes or (), cluster_shape(term), strict=True)
-    return [sizes.ceil_divide(axis.extent, size * blocks) for axis, size, blocks in spans]
+    return [sizes.ceil_divide(axis.extent, size * blocks) if size else 1 for axis, size, blocks in spans]
 
 
 def block_count(term: MapBlocks, multiprocessors: int) -> Size:
@@ -51,11 +51,22 @@ def each_block_tile(kernel: Kernel, term: MapBlocks, scope: Scope) -> Iterator[S
         offsets = {axis: (index * blocks + ranks[axis]) * size for axis, index, size, blocks in place}
         return scope.moved(frame, offsets, thread=kernel.thread, ranks=ranks)
 
-    if block_count(term, frame.target.multiprocessors) == total * together:
+    if term.chained:
+        yield enter(code.let("tile", _ticket(kernel), total))
+    elif block_count(term, frame.target.multiprocessors) == total * together:
         yield enter(code.let("tile", first, total))
     else:
         with code.loop("tile", total, first, stride) as tile:
             yield enter(tile)
+
+
+def _ticket(kernel: Kernel) -> str:
+    """The number of blocks that started earlier. Those cannot wait for this one, whatever order blocks run in."""
+    assert kernel.chain is not None
+    ticket = f"*(u64*)(smem + {kernel.allocate(kernel.chain, 8)})"
+    kernel.code.line(f"if (threadIdx.x == 0) {ticket} = atomic_add({kernel.array(kernel.chain)}, 1);")
+    kernel.synchronise()
+    return ticket
 
 
 def _coordinates(code: Code, term: MapBlocks, tile: Size, counts: list[Size]) -> list[Size]:
@@ -72,17 +83,39 @@ def _coordinates(code: Code, term: MapBlocks, tile: Size, counts: list[Size]) ->
     return [*place, row, code.let(stems[-1], in_band // height, columns)]
 
 
+def _unit_counts(term: MapAt, scope: Scope) -> list[int]:
+    return [whole // size for whole, size in zip(scope.frame.shape(term.axes), term.sizes or (), strict=True)]
+
+
+def unit_tile(term: MapAt, scope: Scope, index: Size | None = None) -> Scope:
+    """The scope of one tile: by default, of the one that has the unit's own number."""
+    (frame,), counts, threads = frames(term, scope.frame), _unit_counts(term, scope), THREADS[term.level]
+    assert frame is not None and term.sizes is not None
+    runs, place = term.runs or term.sizes, sizes.unravel(scope.thread // threads if index is None else index, counts)
+    offsets = {axis: at * run for axis, at, run in zip(term.axes, place, runs, strict=True)}
+    pieces = {axis: (run, run * count) for axis, run, count in zip(term.axes, term.runs or (), counts, strict=False)}
+    return scope.moved(frame, offsets, thread=scope.thread % threads, pieces=pieces)
+
+
 @contextmanager
 def each_unit_tile(kernel: Kernel, term: MapAt, scope: Scope) -> Iterator[Scope]:
     code, threads = kernel.code, THREADS[term.level]
-    (frame,) = frames(term, scope.frame)
-    assert frame is not None and term.sizes is not None
-    counts = [whole // size for whole, size in zip(scope.frame.shape(term.axes), term.sizes, strict=True)]
-    tiles, units = math.prod(counts), scope.frame.threads // threads
-    unit = scope.thread // threads
+    tiles, units = math.prod(_unit_counts(term, scope)), scope.frame.threads // threads
     rounds = -(-tiles // units)
     with code.loop("turn", rounds, unroll=0 if rounds <= UNROLLED_ROUNDS else None) as turn:
-        index = turn * units + unit
+        index = turn * units + scope.thread // threads
         with code.when(code.below(index, tiles)):
-            place = zip(term.axes, code.unravel(index, counts), term.sizes, strict=True)
-            yield scope.moved(frame, {axis: at * size for axis, at, size in place}, thread=scope.thread % threads)
+            yield unit_tile(term, scope, index)
+
+
+def at_reduced_tile(term: ReduceFragment, scope: Scope, tile: Size) -> Scope:
+    _, frame = frames(term, scope.frame)
+    assert frame is not None
+    return scope.moved(frame, {term.reduced: tile * (term.size or 0)})
+
+
+@contextmanager
+def each_reduced_tile(kernel: Kernel, term: ReduceFragment, scope: Scope) -> Iterator[Scope]:
+    count = sizes.ceil_divide(term.reduced.extent, term.size or 0)
+    with kernel.code.loop(counter_stem(term.reduced, "_tile"), count, unroll=1) as tile:
+        yield at_reduced_tile(term, scope, tile)

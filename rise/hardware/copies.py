@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from rise.hardware.declarations import BoxCopy, ChunkCopy, Group, MatrixCopy
-from rise.hardware.tensor_cores import COLUMN_PAIRS, ROW_PAIRS
+from rise.hardware.tensor_cores import COLUMN_WORDS, ROW_PAIRS, ROW_WORDS
 
 CP_ASYNC = ChunkCopy(
     name="cp_async",
@@ -27,7 +27,7 @@ LDMATRIX = MatrixCopy(
     name="ldmatrix",
     generations=range(80, 1000),
     cuda="ldmatrix<{count}, {transposed}>({registers}, {shared});",
-    layouts=(ROW_PAIRS, COLUMN_PAIRS),
+    layouts=(*ROW_WORDS.values(), *COLUMN_WORDS.values()),
     loads=True,
 )
 

@@ -35,7 +35,7 @@ class FragmentLayout:
 
 @dataclass(frozen=True)
 class Descriptor:
-    """An operand that the instruction reads from shared memory, in either order."""
+    """An operand that the instruction reads from shared memory."""
 
     swizzle: int
     cuda: str
@@ -43,6 +43,8 @@ class Descriptor:
 
     `leading` is the bytes between its panels, and `stride` those between its groups of 8 rows.
     """
+    transposes: bool = True
+    """Whether its depth need not be the contiguous axis."""
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,7 @@ class Contraction(Instruction):
 
     meaning: Callable[..., Any]
     """A program of `a`, `b` and `c`: what `c` becomes."""
-    operand: ScalarType
+    operands: tuple[ScalarType, ScalarType]
     accumulator: ScalarType
     level: str
     rows: int
@@ -89,12 +91,20 @@ class Contraction(Instruction):
     cuda: Callable[[Variant], str]
     """Statements on `a`, `b` and `c`. A fragment is a pointer to its registers, a descriptor a u64."""
     rate: float
-    """The share of the target's `tensor_rate` that it reaches."""
+    """The share of the target's `tensor_rate` that it reaches, counted in bytes of operands."""
     group: Group | None = None
 
     @property
     def threads(self) -> int:
         return THREADS[self.level]
+
+    @property
+    def operand_bytes(self) -> int:
+        return self.operands[0].bytes
+
+    def multiply_adds(self, target: Target) -> float:
+        """In a cycle, on one multiprocessor."""
+        return target.tensor_rate * self.rate * 2 / self.operand_bytes
 
     def width(self, columns: int) -> int | None:
         """The widest instruction that tiles `columns`."""
@@ -103,11 +113,11 @@ class Contraction(Instruction):
     @cached_property
     def element(self) -> Lambda:
         rows, columns, depth = self.rows, self.columns[0], self.depth
-        operands = [array_of(shape, self.operand) for shape in ((rows, depth), (depth, columns))]
+        operands = map(array_of, ((rows, depth), (depth, columns)), self.operands)
         types = (*operands, array_of((rows, columns), self.accumulator))
         program = normalise(trace(self.meaning, [Argument(type_) for type_ in types], {}).term)
         a, b, c = program.params
-        factors: dict[Term, Var] = {a: Var("a", self.operand), b: Var("b", self.operand)}
+        factors: dict[Term, Var] = {a: Var("a", self.operands[0]), b: Var("b", self.operands[1])}
         match inline_stages(program).body:
             case Op("add", (Read(first), Red() as total) | (Red() as total, Read(first))) if first is c:
                 reads = (term for term in postorder(total.body) if isinstance(term, Read))
@@ -143,9 +153,9 @@ class BoxCopy(Instruction):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MatrixCopy(Instruction):
-    """A warp moves 8 x 8 matrices of 2-byte elements between shared memory and registers, one register for each.
+    """A warp moves matrices of 8 rows of 16 bytes between shared memory and registers, one register for each.
 
-    Lane `8 * q + r` gives the address of row `r` of matrix `q`, and each lane has two neighbours from each matrix.
+    Lane `8 * q + r` gives the address of row `r` of matrix `q`, and each lane has 4 bytes of a row of each matrix.
     """
 
     cuda: str

@@ -32,6 +32,8 @@ class Target:
     f64_lanes: int
     clusters: bool = False
     overlaps_launches: bool = False
+    producers: bool = False
+    """Whether warps can trade registers, and sleep at barriers in shared memory."""
     registers: int = 65536
 
     @property
@@ -47,7 +49,20 @@ class Target:
 _A100 = Target(80, 108, 1.41, 163 * 1024, 2048, 1250, 40 << 20, 3200, 1024, 64, 32)
 _GEFORCE = Target(86, 82, 1.7, 99 * 1024, 1536, 500, 6 << 20, 1300, 256, 128, 2)
 _H100 = Target(
-    90, 132, 1.65, 227 * 1024, 2048, 1750, 50 << 20, 8800, 2048, 128, 64, clusters=True, overlaps_launches=True
+    90,
+    132,
+    1.65,
+    227 * 1024,
+    2048,
+    1750,
+    50 << 20,
+    8800,
+    2048,
+    128,
+    64,
+    clusters=True,
+    overlaps_launches=True,
+    producers=True,
 )
 TARGETS = {target.generation: target for target in (_A100, _GEFORCE, _H100)}
 

@@ -2,45 +2,100 @@
 
 from __future__ import annotations
 
+import dataclasses
+import itertools
 import textwrap
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, Group, Variant
-from rise.ir.types import F32, HALVES, ScalarType
+from rise.ir.types import BYTES, F32, HALVES, I32, ScalarType
+from rise.lang.precision import truncate_tf32
 
-ROW_PAIRS = FragmentLayout(
-    lambda thread, slot: (
-        16 * (thread // 32) + thread % 32 // 4 + 8 * (slot // 2 % 2),
-        8 * (slot // 4) + 2 * (thread % 4) + slot % 2,
-    ),
-    run=2,
-    strip=16,
-)
-COLUMN_PAIRS = FragmentLayout(lambda thread, slot: (8 * (slot // 2) + 2 * (thread % 4) + slot % 2, thread // 4))
+
+def _row_words(run: int) -> FragmentLayout:
+    """A register holds `run` neighbours of a row, four lanes hold 16 bytes of it, and a warp holds 16 rows."""
+    return FragmentLayout(
+        lambda thread, slot: (
+            16 * (thread // 32) + thread % 32 // 4 + 8 * (slot // run % 2),
+            4 * run * (slot // (2 * run)) + run * (thread % 4) + slot % run,
+        ),
+        run=run,
+        strip=16,
+    )
+
+
+def _column_words(run: int) -> FragmentLayout:
+    return FragmentLayout(lambda thread, slot: (4 * run * (slot // run) + run * (thread % 4) + slot % run, thread // 4))
+
+
+# By the bytes of an element.
+ROW_WORDS = {size: _row_words(4 // size) for size in (1, 2, 4)}
+COLUMN_WORDS = {size: _column_words(4 // size) for size in (1, 2, 4)}
+ROW_PAIRS = ROW_WORDS[2]
 SWIZZLED = Descriptor(swizzle=128, cuda="matrix_descriptor({address}, {leading}, {stride}, {chunks})")
+DEPTH_BYTES = 32
 
 
 def _widening_product(a: Any, b: Any, c: Any) -> Any:
-    return c + a.astype(F32.dtype) @ b.astype(F32.dtype)
+    return c + a.astype(c.dtype) @ b.astype(c.dtype)
 
 
-def _mma_sync(operand: ScalarType, variant: Variant) -> str:
-    return f"""asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.{operand}.{operand}.f32"
+def _tf32_product(a: Any, b: Any, c: Any) -> Any:
+    return c + truncate_tf32(a) @ truncate_tf32(b)
+
+
+class _Kind(NamedTuple):
+    """The types that an instruction multiplies."""
+
+    name: str
+    operands: tuple[ScalarType, ScalarType]
+    accumulator: ScalarType
+    meaning: Callable[..., Any]
+
+    @property
+    def size(self) -> int:
+        return self.operands[0].bytes
+
+    @property
+    def depth(self) -> int:
+        return DEPTH_BYTES // self.size
+
+    def ptx(self) -> list[str]:
+        """PTX's names for the types of the accumulator and the operands."""
+        operands = ["tf32" if scalar is F32 else scalar.name.replace("i", "s") for scalar in self.operands]
+        return [self.accumulator.name.replace("i", "s"), *operands]
+
+    def outputs(self, slots: int) -> str:
+        return ", ".join(f'"+{"f" if self.accumulator is F32 else "r"}"(c[{slot}])' for slot in range(slots))
+
+
+_KINDS = [
+    *(_Kind(half.name, (half, half), F32, _widening_product) for half in HALVES),
+    *(_Kind(f"{a}_{b}", (a, b), I32, _widening_product) for a, b in itertools.product(BYTES, BYTES)),
+    _Kind("tf32", (F32, F32), F32, _tf32_product),
+]
+
+
+def _mma_sync(kind: _Kind, variant: Variant) -> str:
+    types = ".".join([*kind.ptx(), kind.ptx()[0]])
+    return f"""asm volatile("mma.sync.aligned.m16n8k{kind.depth}.row.col.{types}"
              " {{%0, %1, %2, %3}}, {{%4, %5, %6, %7}}, {{%8, %9}}, {{%0, %1, %2, %3}};"
-             : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+             : {kind.outputs(4)}
              : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));"""
 
 
-def _wgmma(operand: ScalarType, variant: Variant) -> str:
+def _wgmma(kind: _Kind, variant: Variant) -> str:
     slots = variant.columns // 2
     numbers = textwrap.wrap(", ".join(f"%{slot}" for slot in range(slots)), 100)
-    outputs = textwrap.wrap(", ".join(f'"+f"(c[{slot}])' for slot in range(slots)), 100)
+    # Floats take a sign for each operand, and halves whether each is transposed.
+    flags = [1, *[1, 1] * (kind.accumulator is F32), *[variant.a_transposed, variant.b_transposed] * (kind.size == 2)]
     lines = [
-        f'"wgmma.mma_async.sync.aligned.m64n{variant.columns}k16.f32.{operand}.{operand} {{"',
+        f'"wgmma.mma_async.sync.aligned.m64n{variant.columns}k{kind.depth}.{".".join(kind.ptx())} {{"',
         *(f'"{line}"' for line in numbers),
-        f'"}}, %{slots}, %{slots + 1}, 1, 1, 1, {int(variant.a_transposed)}, {int(variant.b_transposed)};"',
-        ": " + "\n      ".join(outputs),
+        f'"}}, %{slots}, %{slots + 1}, {", ".join(str(int(flag)) for flag in flags)};"',
+        ": " + "\n      ".join(textwrap.wrap(kind.outputs(slots), 100)),
         ': "l"(a), "l"(b));',
     ]
     return "\n    ".join(["asm volatile(", *lines])
@@ -48,41 +103,41 @@ def _wgmma(operand: ScalarType, variant: Variant) -> str:
 
 MMA_SYNC = [
     Contraction(
-        name=f"mma_sync_{operand}",
+        name=f"mma_sync_{kind.name}",
         generations=range(80, 1000),
-        meaning=_widening_product,
-        operand=operand,
-        accumulator=F32,
+        meaning=kind.meaning,
+        operands=kind.operands,
+        accumulator=kind.accumulator,
         level="warp",
         rows=16,
         columns=(8,),
-        depth=16,
-        a=ROW_PAIRS,
-        b=COLUMN_PAIRS,
+        depth=kind.depth,
+        a=ROW_WORDS[kind.size],
+        b=COLUMN_WORDS[kind.size],
         c=ROW_PAIRS,
-        cuda=partial(_mma_sync, operand),
+        cuda=partial(_mma_sync, kind),
         rate=0.62,
     )
-    for operand in HALVES
+    for kind in _KINDS
 ]
 
 WGMMA = [
     Contraction(
-        name=f"wgmma_{operand}",
+        name=f"wgmma_{kind.name}",
         generations=(90,),
-        meaning=_widening_product,
-        operand=operand,
-        accumulator=F32,
+        meaning=kind.meaning,
+        operands=kind.operands,
+        accumulator=kind.accumulator,
         level="warpgroup",
         rows=64,
-        columns=tuple(range(8, 257, 8)),
-        depth=16,
-        a=SWIZZLED,
-        b=SWIZZLED,
+        columns=tuple(width for width in range(8, 257, 8) if kind.size > 1 or width <= 32 or width % 16 == 0),
+        depth=kind.depth,
+        a=dataclasses.replace(SWIZZLED, transposes=kind.size == 2),
+        b=dataclasses.replace(SWIZZLED, transposes=kind.size == 2),
         c=ROW_PAIRS,
-        cuda=partial(_wgmma, operand),
+        cuda=partial(_wgmma, kind),
         rate=1.0,
         group=Group(begin="wgmma_fence();", commit="wgmma_commit();", wait="wgmma_wait<{pending}>();"),
     )
-    for operand in HALVES
+    for kind in _KINDS
 ]

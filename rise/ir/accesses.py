@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 from rise.ir import sizes
-from rise.ir.build import in_range, size_of
+from rise.ir.build import in_range, size_of, zero
 from rise.ir.indexed import Read
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Table, Term, Var
+from rise.ir.terms import Op, Table, Term, Var, free_in
 from rise.ir.traverse import postorder
-from rise.ir.types import Memory, dense, scalar_of, shape_of
+from rise.ir.types import Memory, ScalarType, dense, scalar_of, shape_of
 
 # The step taken for an index that depends on data: far enough to leave any cache line.
 SCATTERED = 1 << 20
@@ -44,15 +45,18 @@ def typical_step(read: Read, axis: Axis) -> int:
     """About how many elements apart a global read lands for neighbouring values of `axis`."""
     memory, step = memory_of(read.array), 0
     assert memory is not None
+    strides = []
     for index, stride in zip(read.indices, memory.strides, strict=True):
         if axis in index.free:
             size = size_of(index)
             if size is None:
                 return SCATTERED
-            middle = {a: sizes.typical(a.extent) // 2 for a in index.free if isinstance(a, Axis)}
+            # Away from the borders, and at no round number, where a quotient might jump.
+            middle = {a: sizes.typical(a.extent) * 3 // 7 & ~1 for a in index.free if isinstance(a, Axis)}
             here, after = (sizes.substitute(size, middle | {axis: middle[axis] + n}) for n in (0, 1))
-            step += (sizes.typical(after - here) or 1) * sizes.typical(stride)
-    return abs(step)
+            strides.append(sizes.typical(stride))
+            step += sizes.typical(after - here) * strides[-1]
+    return abs(step or min(strides, key=abs, default=0))
 
 
 def by_locality(term: Term, axes: Iterable[Axis]) -> tuple[Axis, ...]:
@@ -89,6 +93,44 @@ def box_of(term: Term, axes: Sequence[Axis]) -> Box | None:
     if contiguous and aligned and len(strides) == len(steps) and term.array.memory.alignment % 16 == 0:
         return None if _has_axes(offset) else Box(term.array, offset, strides)
     return None
+
+
+@dataclass(frozen=True)
+class Chunks:
+    """A read whose last axis lies in aligned 16-byte chunks, each of which is zero unless `conditions` hold."""
+
+    read: Read
+    conditions: tuple[Term, ...]
+
+
+@lru_cache(maxsize=4096)
+def chunks_of(term: Term, along: Axis) -> Chunks | None:
+    conditions = []
+    while isinstance(term, Op) and term.name == "where" and term.args[2] is zero(term):
+        condition, term, _ = term.args
+        conditions.append(condition)
+    if not isinstance(term, Read) or not isinstance(term.array, Var) or space_of(term.array) != "global":
+        return None
+    memory, chunk, offset = term.array.memory, 16 // scalar_of(term.type).bytes, list[Size]()
+    assert memory is not None
+    for index, stride, extent in zip(term.indices, memory.strides, shape_of(term.array.type), strict=True):
+        if along in index.free and not in_range(index, extent):
+            return None
+        offset.append(stride if (size := size_of(index)) is None else size * stride)
+    at = sizes.total(offset)
+    starts = (sizes.substitute(part, {along: 0}) for part in offset)
+    aligned = memory.alignment % 16 == 0 and all(sizes.divisor_of(start) % chunk == 0 for start in starts)
+    if aligned and sizes.coefficient_of(at, along) == 1 and along not in free_in(conditions):
+        return Chunks(term, tuple(conditions))
+    return None
+
+
+def run_width(offset: Size, step: Axis, alignment: int, scalar: ScalarType) -> int:
+    """The most elements that one access can move, of the run that `step` takes through an array from `offset`."""
+    if sizes.coefficient_of(offset, step) != 1:
+        return 1
+    start = sizes.divisor_of(sizes.substitute(offset, {step: 0}))
+    return math.gcd(start, sizes.typical(step.extent), max(min(alignment, 16) // scalar.bytes, 1))
 
 
 def _has_axes(size: Size) -> bool:

@@ -7,13 +7,16 @@ the current ranges, its tile, are defined; and tiling substitutes nothing.
 
 from __future__ import annotations
 
+from typing import ClassVar
+
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.sizes import Axis
 from rise.ir.terms import Lambda, Name, Term, Var, applied, expect
 from rise.ir.types import BOOL, I64, ArrayType, TupleType, Type, array_of, element_of, leaf_types, scalar_of, shape_of
 
-# A `program` may take several launches that each do part of a reduction; a `grid` is one launch.
-LEVELS = ("program", "grid", "block", "warpgroup", "warp", "thread")
+# A `program` may take several launches that each do part of a reduction; a `grid` is one launch. A `team` is any
+# power of two of a block's threads.
+LEVELS = ("program", "grid", "block", "team", "warpgroup", "warp", "thread")
 WARP, WARPGROUP = 32, 128
 THREADS = {"warpgroup": WARPGROUP, "warp": WARP, "thread": 1}
 
@@ -68,7 +71,7 @@ class Red(Term, keyword="red"):
     axes: tuple[Axis, ...]
     body: Term
     init: Term
-    subterms = ("op", "body", "init")
+    subterms: ClassVar[tuple[str, ...]] = ("op", "body", "init")
     binders = ("axes",)
     scope = ("body",)
 
@@ -77,6 +80,19 @@ class Red(Term, keyword="red"):
         expect("red", "the operand", self.body.type, state)
         expect("red", "the operator's result", applied("red", self.op, state, state), state)
         return state
+
+
+class Prefix(Red, keyword="prefix"):
+    """The same along one axis, up to and including the point `last`: an element of a scan."""
+
+    last: Term
+    subterms = ("op", "body", "init", "last")
+
+    def infer(self) -> Type:
+        expect("prefix", "the last point", self.last.type, I64)
+        if len(self.axes) != 1:
+            raise RiseTypeError(f"prefix: runs along one axis, not {self.axes}")
+        return super().infer()
 
 
 class Loop(Term, keyword="loop"):
@@ -114,11 +130,14 @@ class Combine(Term, keyword="combine"):
     """`base` with updates combined in by `op`, in any order.
 
     `updates` is an array of tuples: whether the update counts, its index on each axis of `base`, and its value.
+    If `private`, each block first combines its updates in `copies` copies of the array in shared memory.
     """
 
     op: Lambda
     base: Term
     updates: Term
+    private: bool = False
+    copies: int | None = None
     subterms = ("op", "base", "updates")
 
     def infer(self) -> Type:

@@ -1,7 +1,8 @@
 """The low-level patterns: who computes a tile, in what order, and through which memory and instruction.
 
 Each is array-valued, and means a tile as `indexed` explains. Fields that default to None are tunables: rules leave
-them open, so no size enters the e-graph, and extraction fills them. An open size means the whole range.
+them open, so no size enters the e-graph, and extraction fills them. An open size, or `WHOLE`,
+means the whole range.
 """
 
 from __future__ import annotations
@@ -11,9 +12,11 @@ from typing import ClassVar
 
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.indexed import THREADS, Gen, over
-from rise.ir.sizes import Axis
+from rise.ir.sizes import Axis, Size, product
 from rise.ir.terms import Lambda, Term, Var, expect
-from rise.ir.types import Type, element_of, scalar_of, shape_of
+from rise.ir.types import Type, array_of, element_of, scalar_of, shape_of
+
+WHOLE = 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +39,7 @@ class Primitive:
 
 
 def _check_sizes(keyword: str, axes: tuple[Axis, ...], sizes: tuple[int, ...] | None) -> None:
-    if sizes is not None and (len(sizes) != len(axes) or any(size < 1 for size in sizes)):
+    if sizes is not None and (len(sizes) != len(axes) or any(size < WHOLE for size in sizes)):
         raise RiseValueError(f"{keyword}: {sizes} are not tile sizes for the axes {axes}")
 
 
@@ -60,24 +63,57 @@ class MapBlocks(Tiled, keyword="map_blocks"):
 
     With `resident` blocks, just that many run and each takes tile after tile. Tiles are visited in bands of `band`
     along the last axis but one, so that the blocks that run together share operands in the L2 cache. `cluster`
-    blocks, side by side along each axis, share their loads.
+    blocks, side by side along each axis, share their loads. If `chained`, blocks take their tiles in order, by ticket,
+    and hand the totals of a `Sweep` on to later tiles.
     """
 
     threads: int | None = None
     resident: int | None = None
     band: int | None = None
     cluster: tuple[int, ...] | None = None
+    chained: bool = False
 
 
 class MapAt(Tiled, keyword="map_at"):
-    """The tiles go round the warpgroups, warps or threads of the enclosing unit, in C order."""
+    """The tiles go round the warpgroups, warps or threads of the enclosing unit, in C order.
+
+    With `runs`, a thread's tile of a fragment is in pieces that long, which alternate with its neighbours' pieces.
+    """
 
     level: str = "thread"
+    runs: tuple[int, ...] | None = None
 
     def infer(self) -> Type:
         if self.level not in THREADS:
             raise RiseValueError(f"map_at: the level {self.level!r} is not one of {', '.join(THREADS)}")
+        _check_sizes(self.keyword, self.axes, self.runs)
         return super().infer()
+
+
+class MapTeams(Tiled, keyword="map_teams"):
+    """Each team of `lanes` threads takes one tile, and its lanes share out the loops in it.
+
+    A team's lanes are neighbouring threads, or if `strided`, neighbouring threads are in neighbouring teams. A lane
+    takes `run` neighbouring points of a loop at a turn, and loads `turns` runs before it uses any.
+    """
+
+    lanes: int | None = None
+    strided: bool | None = None
+    run: int | None = None
+    turns: int | None = None
+
+
+class Reshape(Term, keyword="reshape"):
+    """The elements of `body` in C order, as an array of `shape`."""
+
+    body: Term
+    shape: tuple[Size, ...]
+    subterms = ("body",)
+
+    def infer(self) -> Type:
+        if product(self.shape) != product(shape_of(self.body.type)):
+            raise RiseTypeError(f"reshape: {self.body.type} does not fill the shape {self.shape}")
+        return array_of(self.shape, element_of(self.body.type))
 
 
 class FoldTiles(Term, keyword="fold_tiles"):
@@ -126,7 +162,13 @@ class Vector(Tile, keyword="vector"):
 
 
 class Spread(Tile, keyword="spread"):
-    """One warp's tile: its lanes share out each outermost reduction, and combine their parts by shuffles."""
+    """One team's tile. Its lanes share out each reduction that does not vary `along` those axes, and then the axes."""
+
+    along: tuple[Axis, ...] = ()
+
+
+class Sweep(Tile, keyword="sweep"):
+    """One team's tile of a `Prefix`. Its lanes go along the scanned axis together, carrying the total so far."""
 
 
 class FillFragment(Tile, keyword="fill_fragment"):
@@ -184,6 +226,44 @@ class MapFragment(Term, keyword="map_fragment"):
 
     def infer(self) -> Type:
         expect("map_fragment", "the fragment", self.fragment.type, over(self.axes, self.element.type))
+        return over(self.axes, self.body.type)
+
+
+class AddFragment(Term, keyword="add_fragment"):
+    """The fragment `total` plus `part`, which starts from zero in registers of its own."""
+
+    axes: tuple[Axis, ...]
+    part: Term
+    total: Term
+    subterms = ("part", "total")
+
+    def infer(self) -> Type:
+        for fragment in self.children:
+            expect(self.keyword, "a fragment", fragment.type, over(self.axes, scalar_of(self.total.type)))
+        return self.total.type
+
+
+class ReduceFragment(Term, keyword="reduce_fragment"):
+    """The array of `body` over `axes`, where `body` reduces `held` along the axis `reduced`.
+
+    `held` is `fragment`, which is computed for one tile of that axis after another, and never leaves its registers.
+    """
+
+    axes: tuple[Axis, ...]
+    reduced: Axis
+    held: Var
+    body: Term
+    fragment: Term
+    size: int | None = None
+    subterms = ("body", "fragment")
+    binders = ("axes", "held")
+    scope = ("body",)
+
+    def infer(self) -> Type:
+        expect(self.keyword, "the fragment", self.fragment.type, self.held.type)
+        expect(
+            self.keyword, "the fragment", self.held.type, over((*self.axes, self.reduced), scalar_of(self.held.type))
+        )
         return over(self.axes, self.body.type)
 
 

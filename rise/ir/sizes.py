@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
@@ -162,6 +162,11 @@ def typical(size: Size) -> int:
     return value
 
 
+def trips(axes: Iterable[Axis]) -> int:
+    """How many points `axes` typically have."""
+    return typical(product(axis.extent for axis in axes))
+
+
 def total(sizes: Iterable[Size]) -> Size:
     return _polynomial(term for size in sizes for term in monomials(size))
 
@@ -200,7 +205,10 @@ def maximum(a: Size, b: Size) -> Size:
 def at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` is proved."""
     gap = b - a
-    return bounds(gap)[0] >= 0 or (isinstance(gap, Expr) and bounds(_extreme(gap, False))[0] >= 0)
+    if bounds(gap)[0] >= 0 or isinstance(gap, int):
+        return bounds(gap)[0] >= 0
+    least = _extreme(gap, False)
+    return bounds(least)[0] >= 0 or bounds(_without_floors(least))[0] >= 0
 
 
 def within(index: Size, extent: Size) -> bool:
@@ -211,6 +219,21 @@ def within(index: Size, extent: Size) -> bool:
 def divisor_of(size: Size) -> int:
     """A number that always divides `size`; 0 for zero."""
     return math.gcd(*(coefficient for _, coefficient in monomials(size)))
+
+
+def unravel(index: Size, shape: Sequence[Size]) -> list[Size]:
+    """The coordinates of a flat index in C order."""
+    place = []
+    for position, size in enumerate(shape):
+        coordinate = combine("//", index, product(shape[position + 1 :]))
+        outermost = all(outer == 1 for outer in shape[:position])
+        place.append(0 if size == 1 else coordinate if outermost else combine("%", coordinate, size))
+    return place
+
+
+def power_above(number: int) -> int:
+    """The least power of two that is no less than `number`."""
+    return 1 << max(number - 1, 0).bit_length()
 
 
 def coefficient_of(size: Size, axis: Axis) -> Size | None:
@@ -372,6 +395,18 @@ def _remainder(size: Size, divisor: Size) -> Size:
         step, steps, small = common
         return steps % (divisor // step) * step + small
     return Binary("%", rest, divisor)
+
+
+def _without_floors(size: Size) -> Size:
+    """A lower bound, with `-x` for each `-d * (x // d)`."""
+    parts = []
+    for atoms, coefficient in monomials(size):
+        match atoms:
+            case (Binary("//", left, int(right)),) if coefficient < 0 and coefficient % right == 0:
+                parts.append(coefficient // right * left)
+            case _:
+                parts.append(coefficient * product(atoms))
+    return total(parts)
 
 
 def _extreme(size: Size, upper: bool) -> Size:

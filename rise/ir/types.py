@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,7 +12,7 @@ import numpy as np
 
 from rise.ir.errors import RiseTypeError
 from rise.ir.interning import Interned
-from rise.ir.sizes import Size
+from rise.ir.sizes import Size, typical
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,6 +78,7 @@ SCALAR_TYPES = {name: ScalarType(name) for name in _NAMES}
 _BY_DTYPE = {scalar.dtype: scalar for scalar in SCALAR_TYPES.values() if scalar.name != "bf16"}
 BOOL, I32, I64, F16, BF16, F32, F64 = (SCALAR_TYPES[n] for n in ("bool", "i32", "i64", "f16", "bf16", "f32", "f64"))
 HALVES = (F16, BF16)
+BYTES = (SCALAR_TYPES["i8"], SCALAR_TYPES["u8"])
 
 
 def type_of_dtype(dtype: np.dtype[Any]) -> Type:
@@ -105,6 +107,10 @@ def shape_of(type_: Type) -> tuple[Size, ...]:
         shape.append(type_.size)
         type_ = type_.element
     return tuple(shape)
+
+
+def typical_elements(type_: Type) -> int:
+    return math.prod(map(typical, shape_of(type_)))
 
 
 def element_of(type_: Type, depth: int | None = None) -> Type:

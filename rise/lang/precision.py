@@ -39,7 +39,10 @@ def _high(x: Term) -> Term:
 
 def _low(x: Term) -> Term:
     """What the leading part leaves of `x`: all of an infinity or a NaN."""
-    return _rounded(op("subtract", x, _high(x)))
+    rest = op("subtract", x, _high(x))
+    # Rounded up, the parts of the largest numbers would add up to infinity.
+    is_huge = op("bitwise_and", op("greater_equal", op("absolute", x), 2.0**127), op("isfinite", x))
+    return op("where", is_huge, _truncated(rest), _rounded(rest))
 
 
 @public

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from rise.ir.build import cast, commutative_name, op, zero
+from rise.ir import sizes
+from rise.ir.build import cast, commutative_name, op, operator_of, zero
 from rise.ir.indexed import Red
 from rise.ir.terms import Cast, Const, Op, Term, const
-from rise.ir.types import HALVES, ScalarType, scalar_of
+from rise.ir.types import BYTES, HALVES, I32, ScalarType, scalar_of
 from rise.rules.rule import like, rule
 
 # These give one of their operands, perhaps with another sign, so they are exact in any float type.
@@ -66,4 +67,21 @@ def _in_type(term: Term, narrow: ScalarType, depth: int) -> Term | None:
     return None
 
 
-RULES = (factor_weights, widen_late)
+@rule(like(Red))
+def add_bytes_in_i32(total: Red) -> Iterator[Term]:
+    """red(+, K, T(a) * T(b)) = T(red(+, K, i32(a) * i32(b))), for bytes a and b, if T is no wider or nothing wraps"""
+    scalar, product = total.type, total.body
+    if not isinstance(scalar, ScalarType) or scalar.kind not in "iu" or scalar is I32 or total.init is not zero(total):
+        return
+    if isinstance(product, Cast) and product.value.type is I32:
+        product = product.value
+    if commutative_name(total.op) == "add" and isinstance(product, Op) and product.name == "multiply":
+        factors = [factor.value if isinstance(factor, Cast) else factor for factor in product.args]
+        steps = sizes.product(axis.extent for axis in total.axes)
+        exact = scalar.bytes <= I32.bytes or sizes.at_most(steps * 255**2, 2**31 - 1)
+        if exact and all(factor.type in BYTES for factor in factors):
+            body = op("multiply", *(cast(factor, I32) for factor in factors))
+            yield cast(Red(operator_of("add", I32), total.axes, body, const(0, I32)), scalar)
+
+
+RULES = (factor_weights, widen_late, add_bytes_in_i32)

@@ -8,14 +8,19 @@ from rise.ir import sizes
 from rise.ir.accesses import by_locality, reads_in, space_of
 from rise.ir.build import unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
-from rise.ir.sizes import Axis
-from rise.ir.terms import Cast, Term, Var
+from rise.ir.nests import reductions_once
+from rise.ir.sizes import Axis, Size, trips
+from rise.ir.terms import Cast, Op, Term, Var, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import HALVES, ScalarType, scalar_of
 
+# A loop of no more steps than this counts as part of an element's arithmetic.
+SHORT_LOOP = 32
 
-def trips(axes: Iterable[Axis]) -> int:
-    return sizes.typical(sizes.product(axis.extent for axis in axes))
+
+def is_unbounded(length: Size) -> bool:
+    """Whether it grows in step with a size that only a call tells."""
+    return sizes.bounds(length)[1] >= sizes.LARGEST_SIZE >> 4
 
 
 def longest(axes: Sequence[Axis]) -> Axis:
@@ -26,7 +31,15 @@ def longest(axes: Sequence[Axis]) -> Axis:
 def outer_reductions(body: Term) -> list[Red]:
     """The reductions that no other loop encloses."""
     terms = postorder(body, children=lambda term: () if isinstance(term, Red | Loop) else term.children)
-    return [term for term in terms if isinstance(term, Red)]
+    return [term for term in terms if type(term) is Red]
+
+
+def unreduced_axes(gen: Gen) -> tuple[Axis, ...]:
+    """The axes along which none of the long reductions varies, or none at all if all are short."""
+    reductions = reductions_once(gen.body)
+    long = [reduction for reduction in reductions if trips(reduction.axes) > SHORT_LOOP]
+    varying = free_in(long or reductions)
+    return tuple(axis for axis in gen.axes if axis not in varying and axis.extent != 1)
 
 
 def is_accumulating(gen: Gen) -> bool:
@@ -52,7 +65,9 @@ def operands(axes: Sequence[Axis], reduction: Red) -> list[Term]:
 
 
 def _widens(term: Term) -> bool:
-    """A half is narrow enough already, and is what tensor cores take."""
+    """A half is narrow enough already, and is what tensor cores take. To them, TF32 is a narrow type too."""
+    if isinstance(term, Op):
+        return term.name == "truncate_tf32"
     return isinstance(term, Cast) and term.to not in HALVES and term.to.bytes > scalar_of(term.value.type).bytes
 
 
@@ -64,22 +79,45 @@ def reuses_operands(axes: Sequence[Axis], reduction: Red) -> bool:
     return isinstance(reduction.type, ScalarType) and distinct and len(directions) > 1
 
 
-def main_reduction(gen: Gen) -> Red | None:
-    """The longest outer reduction whose operands a tile of `gen` shares."""
-    candidates = [term for term in outer_reductions(gen.body) if reuses_operands(gen.axes, term)]
+def main_reduction(axes: Sequence[Axis], body: Term) -> Red | None:
+    """The longest outer reduction whose operands a tile of `body` over `axes` shares: a contraction."""
+    candidates = [term for term in outer_reductions(body) if reuses_operands(axes, term)]
     return max(candidates, key=lambda reduction: trips(reduction.axes), default=None)
 
 
-def storage_axes(operand: Term, axes: Sequence[Axis], reduction: Red) -> tuple[Axis, ...]:
+def reduced_contraction(gen: Gen) -> tuple[Red, Red] | None:
+    """A reduction along one axis, and a contraction in it over that axis and those of `gen`."""
+    for outer in outer_reductions(gen.body):
+        if len(outer.axes) == 1 and (inner := main_reduction((*gen.axes, *outer.axes), outer.body)):
+            return outer, inner
+    return None
+
+
+def contraction_in(gen: Gen) -> tuple[tuple[Axis, ...], Red] | None:
+    """The axes of the results of a contraction of either kind, and the contraction."""
+    if nested := reduced_contraction(gen):
+        return (*gen.axes, *nested[0].axes), nested[1]
+    reduction = main_reduction(gen.axes, gen.body)
+    return (gen.axes, reduction) if reduction else None
+
+
+def needs_depth_last(operand: Term, reduction: Red) -> bool:
+    """Whether it is of a narrow type that, unlike halves, no instruction transposes as it loads."""
+    widened = any(_widens(term) and term.children[0] is operand for term in postorder(reduction.body))
+    return widened and scalar_of(operand.type).bytes != 2
+
+
+def storage_axes(operand: Term, axes: Sequence[Axis], reduction: Red, depth_last: bool = False) -> tuple[Axis, ...]:
     """The axes to store an operand over: those that all operands have, then the rest in their order in memory.
 
-    Of several reduced axes, only the longest, along which steps are taken, may come last.
+    Of several reduced axes, only the longest, the depth along which steps are taken, may come last.
     """
     parts = [part for part in operands(axes, reduction) if not part.free.isdisjoint(axes)]
     own = [axis for axis in (*axes, *reduction.axes) if axis in operand.free]
     batch = [axis for axis in own if axis in axes and all(axis in part.free for part in parts)]
     batch += [axis for axis in own if axis in reduction.axes and axis is not longest(reduction.axes)]
-    return (*batch, *by_locality(operand, (axis for axis in own if axis not in batch)))
+    rest = by_locality(operand, (axis for axis in own if axis not in batch))
+    return (*batch, *sorted(rest, key=lambda axis: depth_last and axis in reduction.axes))
 
 
 def name_after(operand: Term, suffix: str, taken: set[str]) -> str:

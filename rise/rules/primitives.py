@@ -7,12 +7,12 @@ from functools import cache, partial
 
 from rise.hardware.declarations import BoxCopy, ChunkCopy, Contraction, Instruction, MatrixCopy
 from rise.ir import sizes
-from rise.ir.accesses import box_of, space_of
-from rise.ir.build import commutative_name, instantiate, size_of
+from rise.ir.accesses import box_of, chunks_of, space_of
+from rise.ir.build import commutative_name, size_of
 from rise.ir.indexed import Gen, Read, Red
 from rise.ir.lowered import AsFragment, AsMatrix, Copy, Mma
 from rise.ir.operations import COMMUTATIVE
-from rise.ir.sizes import Axis
+from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Op, Term
 from rise.ir.types import scalar_of
 from rise.rules.rule import Hole, Rule, like, pattern_of
@@ -35,20 +35,21 @@ def rules_of(primitive: Instruction) -> tuple[Rule, ...]:
 
 def _contraction(primitive: Contraction) -> Rule:
     element = primitive.element
-    swapped = instantiate(element.body, element.params, element.params[::-1])
-    commutes = isinstance(swapped, Op) and swapped.name in COMMUTATIVE
-    symmetric = commutes and set(swapped.children) == set(element.body.children)
+    factors = {pattern_of(factor, dict.fromkeys(element.params, "operand")) for factor in element.body.children}
+    symmetric = isinstance(element.body, Op) and element.body.name in COMMUTATIVE and len(factors) == 1
 
     def right(gen: Gen, a: Term, b: Term, accumulator: Term) -> Iterator[Term]:
         assert isinstance(gen.body, Red)
-        if commutative_name(gen.body.op) != "add" or not all(_is_tile(term, primitive) for term in (a, b)):
+        if commutative_name(gen.body.op) != "add" or not all(map(_is_tile, (a, b))):
             return
-        orders = [(a, b), (b, a)] if symmetric else [(a, b)]
-        options = [(roles, x, y) for x, y in orders if (roles := _roles(gen.axes, gen.body.axes, x, y))]
-        # The instruction's columns lie side by side in memory if they are the later axis.
-        for roles, x, y in sorted(options, key=lambda option: -gen.axes.index(option[0][1]))[:1]:
-            fragments = AsFragment(_tile_axes(x), x), AsFragment(_tile_axes(y), y)
-            yield Mma(primitive, gen.axes, gen.body.axes, roles, *fragments, accumulator)
+        for x, y in [(a, b), (b, a)] if symmetric else [(a, b)]:
+            if (x.type, y.type) == primitive.operands and (roles := _roles(gen.axes, gen.body.axes, x, y)):
+                # The instruction's columns lie side by side in memory if they are the later axis. That is worth giving
+                # up only if the earlier one is too short for its rows.
+                rows, columns = map(gen.axes.index, roles[:2])
+                if rows < columns or not symmetric or trips(roles[1:2]) < min(primitive.rows, trips(roles[:1])):
+                    fragments = AsFragment(_tile_axes(x), x), AsFragment(_tile_axes(y), y)
+                    yield Mma(primitive, gen.axes, gen.body.axes, roles, *fragments, accumulator)
 
     summand = pattern_of(element.body, dict(zip(element.params, "ab", strict=True)))
     reduction = like(Red, body=summand, init=like(Read, array=Hole("accumulator")))
@@ -57,8 +58,8 @@ def _contraction(primitive: Contraction) -> Rule:
     return _rule(primitive.name, left, right, equation)
 
 
-def _is_tile(term: Term, primitive: Contraction) -> bool:
-    return isinstance(term, Read) and space_of(term.array) == "shared" and term.type is primitive.operand
+def _is_tile(term: Term) -> bool:
+    return isinstance(term, Read) and space_of(term.array) == "shared"
 
 
 def _tile_axes(tile: Term) -> tuple[Axis, ...]:
@@ -84,10 +85,11 @@ def _roles(axes: tuple[Axis, ...], reduced: tuple[Axis, ...], a: Term, b: Term) 
 
 def _tile_load(primitive: Instruction, name: str) -> Rule:
     def right(gen: Gen) -> Iterator[Term]:
-        if box_of(gen.body, gen.axes):
+        gathers = isinstance(primitive, ChunkCopy) and gen.axes
+        if chunks_of(gen.body, gen.axes[-1]) if gathers else box_of(gen.body, gen.axes):
             yield Copy(gen.axes, gen.body, primitive)
 
-    left = like(Gen, level="block", fragment=False, body=like(Read))
+    left = like(Gen, level="block", fragment=False)
     return _rule(name, left, right, f"gen@block(I, x[I]) = copy(I, x[I], {primitive.name}), if x's rows are aligned")
 
 
@@ -101,10 +103,9 @@ def _tile_store(primitive: BoxCopy) -> Rule:
 
 def _fragment_load(primitive: MatrixCopy) -> Rule:
     def right(fragment: AsFragment) -> Iterator[Term]:
-        if scalar_of(fragment.type).bytes == 2:
-            yield fragment.replace(via=primitive)
+        yield fragment.replace(via=primitive)
 
-    equation = f"as_fragment(t) = as_fragment(t, via {primitive.name}), for 2-byte elements"
+    equation = f"as_fragment(t) = as_fragment(t, via {primitive.name})"
     return _rule(primitive.name, like(AsFragment, via=None), right, equation)
 
 

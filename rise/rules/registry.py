@@ -8,11 +8,13 @@ from rise.hardware import PRIMITIVES
 from rise.hardware.declarations import Instruction
 from rise.hardware.targets import Target
 from rise.ir.errors import RiseTypeError, RiseValueError
-from rise.rules import algebra, folding, splitting, staging, tiling
+from rise.rules import algebra, folding, joining, splitting, staging, teams, tiling
 from rise.rules.primitives import rules_of
 from rise.rules.rule import Rule
 
-BUILT_IN = (*algebra.RULES, *tiling.RULES, *folding.RULES, *staging.RULES, *splitting.RULES)
+BUILT_IN = tuple(
+    rule for family in (algebra, tiling, teams, folding, staging, splitting, joining) for rule in family.RULES
+)
 
 
 def rules_for(target: Target, extra: Iterable[Rule | Instruction] = ()) -> dict[str, Rule]:

@@ -2,63 +2,153 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from rise.hardware.targets import LINE
+from rise.hardware.targets import LINE, Target
 from rise.ir import sizes
-from rise.ir.accesses import box_of, reads_in
-from rise.ir.build import at_axes, replace
-from rise.ir.indexed import Bind, Gen, Read, Red, Store, over
+from rise.ir.accesses import address, box_of, by_locality, chunks_of, reads_in
+from rise.ir.build import at_axes, commutative_name, replace
+from rise.ir.indexed import Bind, Combine, Gen, Read, Red, Store, over
 from rise.ir.lowered import AsMatrix, FoldTiles, Pipeline
-from rise.ir.sizes import Axis
-from rise.ir.terms import Term, Var
-from rise.ir.types import Memory, dense_strides, scalar_of
-from rise.rules.analysis import is_accumulating, main_reduction, name_after, names_in, operands, storage_axes
+from rise.ir.nests import loops_once
+from rise.ir.sizes import Axis, trips
+from rise.ir.terms import Idx, Term, Tuple, Var
+from rise.ir.traverse import postorder
+from rise.ir.types import Memory, Type, dense_strides, scalar_of, shape_of, typical_elements
+from rise.rules.analysis import (
+    contraction_in,
+    is_accumulating,
+    longest,
+    name_after,
+    names_in,
+    needs_depth_last,
+    operands,
+    storage_axes,
+)
 from rise.rules.rule import like, scheduling_rule
 
+# An operand with this many times the elements of the array that it reads takes overlapping windows of it.
+OVERLAP = 1.5
+# A shared tile pays for itself if both its sides are at least this long.
+SHORTEST_SIDE = 8
 
-def _stored(gen: Gen, parts: dict[Term, tuple[Axis, ...]], suffix: str, memories: Iterable[Memory]) -> Store:
-    """`gen` after its `parts` have been stored over their axes, by units of its own level."""
+
+def _in_shared(gen: Gen, parts: dict[Term, tuple[Axis, ...]], memory: Memory) -> Store:
+    """`gen` after its block has stored `parts` over their axes."""
     taken, binds, reads = names_in(gen), [], {}
-    for (part, axes), memory in zip(parts.items(), memories, strict=True):
-        variable = Var(name_after(part, suffix, taken), over(axes, part.type), memory)
+    for part, axes in parts.items():
+        variable = Var(name_after(part, "tile", taken), over(axes, part.type), memory)
         binds.append(Bind((variable,), Gen(axes, part, gen.level)))
         reads[part] = Read(variable, at_axes(axes))
     return Store(tuple(binds), gen.replace(body=replace(gen.body, reads)))
 
 
-def _reused(gen: Gen, reduction: Red) -> dict[Term, tuple[Axis, ...]]:
-    return {part: storage_axes(part, gen.axes, reduction) for part in operands(gen.axes, reduction)}
+def _reused(axes: Sequence[Axis], reduction: Red, for_instructions: bool) -> dict[Term, tuple[Axis, ...]]:
+    return {
+        part: storage_axes(part, axes, reduction, for_instructions and needs_depth_last(part, reduction))
+        for part in operands(axes, reduction)
+    }
 
 
 @scheduling_rule(like(Gen, level="block", fragment=True, body=like(Red)))
 def stage(gen: Gen) -> Iterator[Term]:
     """fragment@block(I, C[s]) = store t = gen@block(axes of s, s) in shared; fragment@block(I, C[t]), for reused s"""
     assert isinstance(gen.body, Red)
-    if is_accumulating(gen) and not reads_in(gen.body, "shared") and (parts := _reused(gen, gen.body)):
+    if is_accumulating(gen) and not reads_in(gen.body, "shared") and (parts := _reused(gen.axes, gen.body, False)):
         # Tiles that are swizzled suit copy engines and tensor cores; padded ones suit single threads.
-        matrices = all(len(axes) > 1 for axes in parts.values())
-        for memory in [Memory("shared", swizzle=128)] * matrices + [Memory("shared")]:
-            yield _stored(gen, parts, "tile", [memory] * len(parts))
+        if all(len(axes) > 1 for axes in parts.values()):
+            turned = _reused(gen.axes, gen.body, True)
+            for orders in [parts, *[turned] * (turned != parts)]:
+                yield _in_shared(gen, orders, Memory("shared", swizzle=128))
+        yield _in_shared(gen, parts, Memory("shared"))
 
 
-def _is_packed(part: Term, axes: tuple[Axis, ...]) -> bool:
-    # An empty array has no rows to align.
-    return box_of(part, axes) is not None or any(axis.extent == 0 for axis in axes)
+@scheduling_rule(like(Gen, level="block", fragment=False))
+def stage_transposed(gen: Gen) -> Iterator[Term]:
+    """gen@block(I, C[s]) = store t = gen@block(axes of s, s) in shared; gen@block(I, C[t]), for reads across I"""
+    parts: dict[Term, tuple[Axis, ...]] = {}
+    for read in [] if loops_once(gen.body) else reads_in(gen.body, "global"):
+        axes = by_locality(read, (axis for axis in gen.axes if axis in read.free))
+        across = address(read) is not None and gen.axes[-1:] and gen.axes[-1] in axes[:-1]
+        if across and min(trips(axes[-1:]), trips(gen.axes[-1:])) >= SHORTEST_SIDE:
+            parts[read] = axes
+    if parts:
+        yield _in_shared(gen, parts, Memory("shared"))
 
 
 @scheduling_rule(like(Gen, fragment=False))
 def repack(gen: Gen) -> Iterator[Term]:
-    """gen@grid(I, C[s]) = store t = gen@grid(axes of s, s) in aligned rows; gen@grid(I, C[t]), for reused s"""
+    """gen@grid(I, C[s]) = store t = gen@grid(axes of s, s) in aligned rows; gen@grid(I, C[t]), for reused s
 
-    def aligned_rows(part: Term, axes: Sequence[Axis]) -> Memory:
-        pitch = sizes.round_up(axes[-1].extent, LINE // scalar_of(part.type).bytes)
-        return Memory("global", dense_strides([*(axis.extent for axis in axes[:-1]), pitch]))
+    Of overlapping windows, it is the array under them that is stored. Nor is anything else stored that is
+    larger than the arrays which the stage reads and writes anyway.
+    """
+    if gen.level not in ("program", "grid") or not (found := contraction_in(gen)):
+        return
+    together: dict[tuple[Axis, ...], list[_Packing]] = defaultdict(list)
+    largest = max(typical_elements(array.type) for array in (gen, *(read.array for read in reads_in(gen, "global"))))
+    for part, axes in _reused(*found, True).items():
+        packing = _packing(part, axes, longest(found[1].axes))
+        if packing and trips(packing.axes) <= OVERLAP * largest:
+            together[packing.axes].append(packing)
+    taken, binds, reads = names_in(gen), [], dict[Term, Term]()
+    for axes, packings in together.items():
+        variables = [Var(name_after(x.part, "packed", taken), *_aligned_rows(x.formula, axes)) for x in packings]
+        body = Tuple(tuple(x.formula for x in packings)) if len(packings) > 1 else packings[0].formula
+        binds.append(Bind(tuple(variables), Gen(axes, body, "grid")))
+        reads |= {x.part: Read(variable, x.indices) for x, variable in zip(packings, variables, strict=True)}
+    if binds:
+        yield Store(tuple(binds), Gen(gen.axes, replace(gen.body, reads), "grid"))
 
-    if gen.level in ("program", "grid") and (reduction := main_reduction(gen)):
-        parts = {part: axes for part, axes in _reused(gen, reduction).items() if not _is_packed(part, axes)}
-        if parts:
-            yield _stored(gen.replace(level="grid"), parts, "packed", map(aligned_rows, parts, parts.values()))
+
+class _Packing(NamedTuple):
+    """`part` is the element at `indices` of the array of `formula` over `axes`."""
+
+    part: Term
+    axes: tuple[Axis, ...]
+    formula: Term
+    indices: tuple[Term, ...]
+
+
+def _packing(part: Term, axes: tuple[Axis, ...], depth: Axis) -> _Packing | None:
+    # An empty array has no rows to align.
+    if box_of(part, axes) or not trips(axes):
+        return None
+    whole = (read for read in reads_in(part, "global") if read.free.issuperset(a for a in axes if a.extent != 1))
+    window = next((read for read in whole if trips(axes) > OVERLAP * typical_elements(read.array.type)), None)
+    if window is None:
+        return _Packing(part, axes, part, at_axes(axes))
+    if Idx(depth) not in window.indices or chunks_of(part, depth):
+        return None
+    # What is computed from each element alone is computed as it is copied.
+    pointwise = [term for term in postorder(part) if _is_function_of(term, window)][-1]
+    order = sorted(range(len(window.indices)), key=lambda n: window.indices[n] is Idx(depth))
+    own = [Axis(f"i{n}", extent) for n, extent in enumerate(shape_of(window.array.type))]
+    formula = replace(pointwise, {window: Read(window.array, at_axes(own))})
+    return _Packing(pointwise, tuple(own[n] for n in order), formula, tuple(window.indices[n] for n in order))
+
+
+def _is_function_of(term: Term, read: Read) -> bool:
+    parts = list(postorder(term, children=lambda part: () if part is read else part.children))
+    return read in parts and not any(isinstance(part, Idx) and part.free for part in parts)
+
+
+def _aligned_rows(element: Term, axes: Sequence[Axis]) -> tuple[Type, Memory]:
+    """Rows start at cache lines, or if they are short, at 16 bytes."""
+    width = scalar_of(element.type).bytes
+    pitch = sizes.round_up(axes[-1].extent, (LINE if trips(axes[-1:]) * width > 4 * LINE else 16) // width)
+    strides = dense_strides([*(axis.extent for axis in axes[:-1]), pitch])
+    return over(tuple(axes), element.type), Memory("global", strides)
+
+
+@scheduling_rule(like(Combine, private=False))
+def privatise(scatter: Combine) -> Iterator[Term]:
+    """combine(op, base, updates) = combine(op, base, updates, private), if op has a known identity"""
+    bins = sizes.product(shape_of(scatter.type))
+    if commutative_name(scatter.op) and isinstance(bins, int) and bins:
+        yield scatter.replace(private=True)
 
 
 @scheduling_rule(like(FoldTiles))
@@ -68,9 +158,10 @@ def pipeline(fold: FoldTiles) -> Iterator[Term]:
 
 
 @scheduling_rule(like(Pipeline, producer=False))
-def specialise_warps(loop: Pipeline) -> Iterator[Term]:
-    """pipeline(K, e) = pipeline(K, e, producer)"""
-    yield loop.replace(producer=True)
+def specialise_warps(loop: Pipeline, target: Target) -> Iterator[Term]:
+    """pipeline(K, e) = pipeline(K, e, producer), on a target that has producers"""
+    if target.producers:
+        yield loop.replace(producer=True)
 
 
 @scheduling_rule(like(AsMatrix, staged=False))
@@ -79,4 +170,4 @@ def stage_result(write: AsMatrix) -> Iterator[Term]:
     yield write.replace(staged=True)
 
 
-RULES = (stage, repack, pipeline, specialise_warps, stage_result)
+RULES = (stage, stage_transposed, repack, privatise, pipeline, specialise_warps, stage_result)

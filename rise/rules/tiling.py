@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from rise.ir import sizes
 from rise.ir.build import at_axes, instantiate, replace
 from rise.ir.indexed import Gen, Loop, Red
-from rise.ir.lowered import MapAt, MapBlocks, Spread, Vector
+from rise.ir.lowered import MapAt, MapBlocks, Vector
+from rise.ir.nests import scan_in
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
 from rise.ir.types import ArrayType
@@ -23,9 +24,8 @@ def tile(gen: Gen) -> Iterator[Term]:
     """gen@L(I, e) = map@M(I, gen@M(I, e)), for M below L"""
     if gen.level in ("program", "grid"):
         yield MapBlocks(gen.axes, gen.replace(level="block"))
-    elif gen.level == "block" and gen.fragment == is_accumulating(gen):
-        wider = ["warp", "warpgroup"] if gen.fragment else ["warp"] if outer_reductions(gen.body) else []
-        for level in ["thread", *wider]:
+    elif gen.level == "block" and gen.fragment == is_accumulating(gen) and not scan_in(gen.body):
+        for level in ["thread", *["warp", "warpgroup"] * gen.fragment]:
             yield MapAt(gen.axes, gen.replace(level=level), level=level)
 
 
@@ -58,11 +58,4 @@ def _written_out(reduction: Red) -> Term:
     return total
 
 
-@scheduling_rule(like(Gen, level="warp", fragment=False))
-def spread(gen: Gen) -> Iterator[Term]:
-    """gen@warp(I, C[red(K, x)]) = spread(I, C[red(K, x)])"""
-    if not isinstance(gen.body.type, ArrayType):
-        yield Spread(gen.axes, gen.body)
-
-
-RULES = (tile, vectorise, unroll, spread)
+RULES = (tile, vectorise, unroll)

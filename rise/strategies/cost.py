@@ -9,24 +9,26 @@ from functools import lru_cache
 from rise.backend.check import (
     BASE_REGISTERS,
     PRODUCER_THREADS,
-    Frame,
     axes_of,
     frames,
     own_shared_bytes,
     sharers,
     usable_shared_bytes,
 )
+from rise.backend.fragment_reductions import reduction_of
+from rise.backend.frame import Frame
 from rise.backend.launches import consumer_registers
 from rise.backend.mma import Tiling
 from rise.backend.pipelines import step_counts
-from rise.backend.units import tile_counts
+from rise.backend.units import block_count, tile_counts
 from rise.hardware.declarations import BoxCopy, Descriptor
-from rise.hardware.targets import LINE, Target
+from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
-from rise.ir.accesses import box_of, reads_in
+from rise.ir.accesses import box_of, reads_in, space_of
 from rise.ir.errors import ScheduleError
-from rise.ir.indexed import THREADS, Gen, Store
+from rise.ir.indexed import THREADS, Combine, Gen, Red, Store
 from rise.ir.lowered import (
+    AddFragment,
     AsFragment,
     AsMatrix,
     Copy,
@@ -36,12 +38,18 @@ from rise.ir.lowered import (
     MapFragment,
     Mma,
     Pipeline,
+    ReduceFragment,
     Spread,
+    Sweep,
     Vector,
 )
+from rise.ir.nests import scan_in, scanned_axis
+from rise.ir.operators import commutes, in_order
 from rise.ir.terms import Term
-from rise.ir.types import Type, leaf_types, scalar_of, shape_of
-from rise.strategies import thread_cost
+from rise.ir.traverse import postorder
+from rise.ir.types import Type, leaf_types, scalar_of, typical_elements
+from rise.rules.analysis import is_unbounded
+from rise.strategies import team_cost, thread_cost
 from rise.strategies.footprints import bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
@@ -66,6 +74,14 @@ MULTICAST_SAVING = 0.2
 WRITTEN_BYTES_PER_CYCLE = 26
 # Tensor cores idle while the threads that feed them stop to copy and to meet at a barrier.
 BARRIER_SLOWDOWN = 1.5
+# These are estimates. An atomic in the L2 cache, how many of those can be under way, and a block's private copies.
+ATOMIC_CYCLES, ATOMICS_AT_ONCE, PRIVATE_OVERHEAD = 4, 160, 1500
+# How many tiles a chain's prefixes advance by in this many cycles, for a total of one word.
+CHAIN_WINDOW, CHAIN_STEP = 128, 2500
+# The share of what a block reads again that has left the caches.
+EVICTED = 0.3
+# For a launch whose loops grow with a size that only a call tells, while its blocks stay too few.
+NARROW_LAUNCH = 1_000_000
 MOST_BLOCKS = 32
 MOST_REGISTERS = 255
 # An intermediate array that a schedule adds may be no larger than this.
@@ -99,10 +115,20 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
             if any(_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
             return total.then(Usage(EXTRA_LAUNCH * len(binds)))
+        case Store(binds, Spread() as last):
+            return team_cost.teams(binds, last, frame)._replace(shared_bytes=total.shared_bytes)
+        case Spread() | Sweep() if space_of(frame.sink[0]) != "registers" and not reads_in(term, "registers"):
+            return team_cost.teams((), term, frame)._replace(shared_bytes=total.shared_bytes)
+        case Combine():
+            return total.then(Usage(_collisions(term, frame.target)))
+        case ReduceFragment():
+            return _fragment_reduction(term, frame, total)
+        case AddFragment():
+            return _added_apart(term, frame, total)
         case Store():
             return _shared_store(term, frame, parts, total)
         case Mma():
-            return _mma(term, frame, total)
+            return _mma(term, frame, parts[0].then(parts[1]), *parts[2:])
         case AsFragment():
             return _operand(term, frame)
         case Copy():
@@ -113,14 +139,14 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
             return total.then(_write(term, frame))
         case Gen(fragment=True):
             return thread_cost.register_tile(term, frame)
-        case Gen() | Vector() | Spread():
+        case Gen() | Vector():
             return thread_cost.elements(term, frame)
     return total
 
 
 @lru_cache(maxsize=256)
 def _bytes(type_: Type) -> int:
-    return sum(sizes.typical(sizes.product(shape_of(leaf))) * scalar_of(leaf).bytes for leaf in leaf_types(type_))
+    return sum(typical_elements(leaf) * scalar_of(leaf).bytes for leaf in leaf_types(type_))
 
 
 def _steps(term: FoldTiles) -> int:
@@ -142,7 +168,7 @@ def _blocks_at_once(term: MapBlocks, target: Target, block: Usage) -> int:
 
 def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     target, together = frame.target, math.prod(term.cluster or ())
-    at_once = _blocks_at_once(term, target, block)
+    at_once = _blocks_at_once(term, target, block._replace(shared_bytes=block.shared_bytes + frame.private_bytes))
     tiles = math.prod(map(sizes.typical, tile_counts(term))) * together
     each = -(-tiles // target.multiprocessors)
     start, waves = BLOCK_START + block.startup + CLUSTER_START * (together > 1), -(-each // at_once)
@@ -151,11 +177,27 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     unhidden = 0.1 * min(alone, each * block.busy) * (at_once > 1)
     cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + unhidden
     sources = {read.array: read for read in reads_in(term, "global")}
-    traffic = _bytes(term.type) + sum(min(bytes_touched(read, {}), _bytes(a.type)) for a, read in sources.items())
+    traffic: float = sum(min(bytes_touched(read, {}), _bytes(a.type)) for a, read in sources.items())
+    traffic += sum(_bytes(variable.type) for variable in frame.sink) + EVICTED * tiles * block.reread_bytes
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle
     # Limits that are near each other interfere, which a high norm stands for.
-    return Usage(LAUNCH + sum(limit**8 for limit in (cycles, l2, memory)) ** (1 / 8))
+    limits = cycles, l2, memory, _chain_cycles(term)
+    return Usage(LAUNCH + sum(limit**8 for limit in limits) ** (1 / 8) + NARROW_LAUNCH * _is_narrow(term, target))
+
+
+def _chain_cycles(term: MapBlocks) -> float:
+    if not term.chained or not (scan := scan_in(term.body.children[0].children[0])):
+        return 0
+    tiles = next(count for axis, count in zip(term.axes, tile_counts(term), strict=True) if axis is scanned_axis(scan))
+    return sizes.typical(tiles) * CHAIN_STEP * min(team_cost.words(scan.type), 4) / CHAIN_WINDOW
+
+
+def _is_narrow(term: MapBlocks, target: Target) -> bool:
+    if not sizes.at_most(sizes.product(tile_counts(term)), target.multiprocessors // 2):
+        return False
+    loops = [axis for part in postorder(term) if type(part) is Red for axis in part.axes]
+    return any(is_unbounded(axis.extent) for axis in (*loops, *term.axes))
 
 
 def _units(frame: Frame, level: str, unit: Usage) -> Usage:
@@ -178,21 +220,52 @@ def _pipeline(term: Pipeline, step: Usage) -> Usage:
         span = max(step.span, step.busy, (step.startup + step.span) / (stages - 1)) + STEP_OVERHEAD
         total = step._replace(span=span).times(_steps(term))
     else:
-        span = max(step.span + step.issue / 2, step.busy, step.startup / (stages - 1)) + BARRIER
+        span = max(step.span + min(step.issue / 2, step.tensor), step.busy, step.startup / (stages - 1)) + BARRIER
         total = step._replace(span=span, startup=0).times(_steps(term)).then(Usage(step.startup))
     return total._replace(shared_bytes=step.shared_bytes * stages)
 
 
-def _mma(term: Mma, frame: Frame, operands: Usage) -> Usage:
+def _mma(term: Mma, frame: Frame, operands: Usage, earlier: Usage | None = None) -> Usage:
+    """`earlier` is for the products that this one adds to."""
     tiling, target = Tiling.of(term, frame), frame.target
     primitive, local, waits = tiling.primitive, operands.local, operands.span + SHARED_LATENCY * tiling.deep
-    tensor = math.prod(frame.shape(term.roles)) / (target.tensor_rate * primitive.rate)
+    tensor = math.prod(frame.shape(term.roles)) / primitive.multiply_adds(target)
     if isinstance(primitive.b, Descriptor):
-        read = (primitive.rows + tiling.width) * primitive.depth * primitive.operand.bytes
+        read = (primitive.rows + tiling.width) * primitive.depth * primitive.operand_bytes
         local, waits = local + tiling.down * tiling.across * tiling.deep * read / SHARED_BYTES_PER_CYCLE, 0
     # A warp has one of the four tensor cores, and a warpgroup all of them.
     span = max(tensor * THREADS["warpgroup"] / primitive.threads, local) + waits
-    return Usage(span, tensor, operands.issue, local, registers=tiling.slots + operands.registers)
+    usage = Usage(span, tensor, operands.issue, local).then(earlier or Usage())
+    return usage._replace(registers=tiling.slots + operands.registers)
+
+
+def _added_apart(term: AddFragment, frame: Frame, products: Usage) -> Usage:
+    """Its threads clear a second accumulator, wait for the products, and add them."""
+    slots = math.prod(frame.shape(term.axes)) // frame.threads
+    return products.then(
+        Usage(2 * slots + BARRIER, issue=2 * slots * frame.threads / frame.target.lanes, registers=slots)
+    )
+
+
+def _fragment_reduction(term: ReduceFragment, frame: Frame, fragment: Usage) -> Usage:
+    reduction, width = reduction_of(term), term.size or 1
+    formula = formula_of(reduction.body, in_order(reduction).body)
+    count = math.prod(frame.shape(term.axes)) * width
+    work = thread_cost.arithmetic(formula, frame.target)[0] * (1 if commutes(reduction.op) else 3)
+    issue = count * work / frame.target.lanes
+    tile = fragment.then(Usage(max(issue, count / frame.threads * work * 1.5), issue=issue, registers=16))
+    rest = thread_cost.arithmetic(formula_of(term.body, done=(reduction,)), frame.target)
+    finish = Usage(TILE_OVERHEAD / 2 + 2 * (rest[0] * thread_cost.DEPENDENT_ISSUE + rest[1] * MEMORY_LATENCY))
+    return tile.times(sizes.typical(sizes.ceil_divide(term.reduced.extent, width))).then(finish)
+
+
+def _collisions(term: Combine, target: Target) -> float:
+    """Cycles for the atomics in global memory, each of which has its sector to itself for a while."""
+    bins, updates = typical_elements(term.type), typical_elements(term.updates.type)
+    if term.private and isinstance(term.updates, MapBlocks):
+        updates = bins * sizes.typical(block_count(term.updates, target.multiprocessors))
+    sectors = max(bins * scalar_of(term.type).bytes / SECTOR, 1)
+    return updates * ATOMIC_CYCLES / min(sectors, ATOMICS_AT_ONCE) + PRIVATE_OVERHEAD * term.private
 
 
 def _operand(term: AsFragment, frame: Frame) -> Usage:
@@ -206,17 +279,16 @@ def _operand(term: AsFragment, frame: Frame) -> Usage:
 
 def _copy(term: Copy, frame: Frame) -> Usage:
     layout, box = frame.layout(frame.sink[0], term.axes), box_of(term.body, term.axes)
-    assert box is not None
     lengths = [min(sizes.typical(axis.extent), size) for axis, size in zip(term.axes, layout.shape, strict=True)]
     size, present = layout.panels * layout.panel_bytes, math.prod(lengths[:-1]) / math.prod(layout.shape[:-1])
     # A row that starts inside a cache line takes two of them.
-    steps = (box.offset, *box.strides, layout.shape[-1] * (lengths[-1] != term.axes[-1].extent))
+    steps = (*((box.offset, *box.strides) if box else ()), layout.shape[-1] * (lengths[-1] != term.axes[-1].extent))
     straddling = 1 - math.gcd(LINE, *(sizes.divisor_of(step) * layout.scalar.bytes for step in steps)) / LINE
     fetched = size * present * (1 + STRADDLING_COST * straddling)
     arriving = fetched + size * (1 - present) * FILL_COST * isinstance(term.via, BoxCopy)
     own = fetched / math.prod(count for _, count in sharers(term, frame))
     arriving -= (fetched - own) * MULTICAST_SAVING
-    issue = 0 if isinstance(term.via, BoxCopy) else size / 512 * 3
+    issue = 0 if isinstance(term.via, BoxCopy) else size / 512 * (3 if box else 5)
     local = size * WRITE_CONTENTION / SHARED_BYTES_PER_CYCLE
     return Usage(MEMORY_LATENCY + arriving / L2_BYTES_PER_CYCLE, 0, issue, local, own, arriving)
 

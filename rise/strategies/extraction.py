@@ -12,18 +12,20 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rise.backend.check import Frame, frames, own_shared_bytes
+from rise.backend.check import frames, own_shared_bytes
+from rise.backend.frame import Frame
 from rise.hardware.declarations import Contraction
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Bind, Gen
 from rise.ir.lowered import MapBlocks, Pipeline, Tile, Tiled, is_open
 from rise.ir.terms import Term
 from rise.ir.types import ArrayType
+from rise.strategies.aims import Aim, Tunables
 from rise.strategies.cost import usage_of
 from rise.strategies.derivation import Step
 from rise.strategies.egraph import EGraph
 from rise.strategies.explanation import Explainer, under
-from rise.strategies.tunables import Aim, Tunables, block_proposals, is_unbeatable, proposals, ring_depth
+from rise.strategies.tunables import block_proposals, is_unbeatable, proposals, ring_depth
 from rise.strategies.usage import Usage
 
 # A schedule on the best tensor cores wins unless it is slower by this many cycles, which the cost of a call hides.
@@ -32,7 +34,7 @@ TENSOR_CORE_MARGIN = 12_000
 # How far behind the best a structure may be, as a share of its time, and still go on to the second pass.
 FINALIST_SLACK = 0.5
 
-_STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer")
+_STRUCTURAL = ("level", "primitive", "via", "gatherer", "staged", "producer", "chained", "private")
 
 
 @dataclass(frozen=True)
@@ -125,7 +127,7 @@ class Extractor:
                 yield from self._sized(node, tunables, frame, aim)
             return
         served, settled = set(), False
-        for tunables, aim in block_proposals(node, frame.target, self._below(node), self._breadth):
+        for tunables, aim in block_proposals(node, frame, self._below(node), self._breadth):
             if settled and aim.family not in served:
                 return
             if aim.family not in served or (node, aim.family) in self._finalists:

@@ -3,44 +3,65 @@
 from __future__ import annotations
 
 import itertools
-import math
-from collections import defaultdict
-from collections.abc import Container
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rise.ir import sizes
-from rise.ir.build import LONGEST_INDEX, in_range, instantiate, items, rebuilt, size_of
-from rise.ir.indexed import Bind, Combine, Gen, Loop, Read, Red, Store
+from rise.ir.build import LONGEST_INDEX, at_axes, in_range, instantiate, items, rebuilt, size_of
+from rise.ir.indexed import Bind, Combine, Gen, Loop, Prefix, Read, Red, Store
+from rise.ir.nests import scan_in, scanned_axis
 from rise.ir.operations import OPERATIONS
-from rise.ir.sizes import Axis
+from rise.ir.sizes import Axis, Size, product, trips
 from rise.ir.terms import Lambda, Name, Op, Term, Var
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import ArrayType, shape_of
+from rise.ir.types import ArrayType, scalar_of, shape_of, typical_elements
+from rise.rules.analysis import SHORT_LOOP
+from rise.strategies.merging import MOST_REDUCTIONS, merge_kernels, merge_reductions
 from rise.strategies.naming import with_canonical_names
 
 # Operations that cost about as much as storing an element and reading it back.
 WORK_OF_A_STORE = 100
 # Each kernel that computes an array afresh reads all that it comes from. No more than this many do.
 MOST_READERS = 4
-# A loop of no more steps than this counts as part of an element's arithmetic.
-SHORT_LOOP = 32
 # An array this many times larger than what it is computed from, such as an outer product, is rarely worth storing.
 EXPANSION = 8
 # Even one that takes a reduction is not stored if that has so few steps, or if it has so many elements.
 FEW_STEPS, UNSTORABLE = 8, 1 << 31
+MOST_SOURCES = 16
 
 
 def group(program: Lambda) -> Lambda:
     """The normalised `program` with one stage for each kernel, under canonical names."""
     assert isinstance(program.body, Store)
-    return with_canonical_names(program.replace(body=_Grouping(program.body).run()))
+    return with_canonical_names(program.replace(body=_grouped(program.body)))
+
+
+def _grouped(store: Store) -> Store:
+    return merge_kernels(_Grouping(merge_reductions(store)).run())
 
 
 @dataclass(eq=False)
 class _Kernel:
     axes: tuple[Axis, ...]
-    loops: bool
-    """Whether it has a long loop. The rules schedule one such loop in a kernel."""
+    sources: frozenset[Term] = frozenset()
+    loops: int = 0
+    """How many long loops it has. The rules schedule one, or several reductions along the same rows."""
+    row: _Row | None = None
+    """What those go over, if they are all such reductions."""
+
+    def add_loops(self, stage: Gen, row: _Row | None) -> None:
+        if _longest_loop(stage.body) > SHORT_LOOP:
+            self.row = row if not self.loops or row == self.row else None
+            self.loops += 1
+
+
+class _Row(NamedTuple):
+    """The axes of a kernel that have a row each, and the shape of a row."""
+
+    axes: frozenset[Name]
+    shape: tuple[Size, ...]
 
 
 @dataclass(frozen=True)
@@ -49,6 +70,17 @@ class _Access:
     kernel: _Kernel
     inner: tuple[Axis, ...]
     """The axes of the loops around the read, inside the kernel's own."""
+    in_one_reduction: bool
+
+    @property
+    def copy(self) -> tuple[object, ...]:
+        """Accesses with the same copy compute the same elements. The loops along a row can share them."""
+        row, indices = self.kernel.row, self.read.indices
+        axes = row and (self.inner or tuple(a for a in self.kernel.axes if a not in row.axes and a.extent != 1))
+        if row and axes and tuple(axis.extent for axis in axes) == row.shape:
+            plain = at_axes(Axis(f"#{n}", extent) for n, extent in enumerate(row.shape))
+            indices = tuple(instantiate(index, axes, plain) for index in indices)
+        return self.kernel, indices
 
 
 @dataclass
@@ -59,6 +91,8 @@ class _Origin:
     elements: int = 1
     reduced: int = 0
     """The elements of the largest of those arrays that a long loop computes."""
+    sources: frozenset[Term] = frozenset()
+    """Some of the largest of those arrays."""
 
 
 class _Grouping:
@@ -67,8 +101,11 @@ class _Grouping:
         self.accesses: dict[Term, dict[_Access, None]] = defaultdict(dict)
         self.formulas: dict[Term, Term] = {}
         self.pinned: set[Name] = set(store.body.free)
+        self.readers = Counter(name for term in store.children for name in term.free)
         self.origins: dict[Term, _Origin] = {}
-        self.computed_once: set[Term] = set()
+        self.computed_once: dict[Term, _Origin] = {}
+        """For each stage with a loop, what the loop goes over."""
+        self.contractions: set[Term] = set()
         for bind in store.binds:
             self._trace_origin(bind)
 
@@ -93,35 +130,39 @@ class _Grouping:
             if isinstance(term, Op | Read):
                 origin.work[term] = OPERATIONS[term.name].work if isinstance(term, Op) else 0
             if isinstance(term, Read):
-                earlier = self.origins.get(term.array) or _Origin({term: 2}, _elements(term.array))
+                earlier = self.origins.get(term.array) or _stored_origin(term, term.array)
+                origin.sources = _largest(origin.sources | earlier.sources)
                 origin.elements = max(origin.elements, earlier.elements)
                 # Past a point the exact figure no longer matters, and adding it up would take quadratic time.
                 origin.work.update(itertools.islice(earlier.work.items(), EXPANSION * WORK_OF_A_STORE // 2))
                 origin.reduced = max(origin.reduced, earlier.reduced)
         steps = _longest_loop(bind.value.body)
+        if steps and _elements(bind.variables[0]) * steps > EXPANSION * origin.elements:
+            self.contractions.update(bind.variables)
         for variable in bind.variables:
             count = _elements(variable)
             # A sequential loop is never computed afresh: off the array's edge, it might not end.
-            sequential = any(isinstance(term, Loop) for term in parts)
+            sequential = any(isinstance(term, Loop | Prefix) for term in parts)
             afresh = count > EXPANSION * origin.elements and (steps <= FEW_STEPS or count > UNSTORABLE)
             if steps and (sequential or not afresh):
-                self.origins[variable] = _Origin({variable: 2}, count, count * (steps > SHORT_LOOP))
-                self.computed_once.add(variable)
+                self.origins[variable] = _stored_origin(variable, variable, steps > SHORT_LOOP)
+                self.computed_once[variable] = origin
             else:
                 self.origins[variable] = origin
 
     def _fuses(self, stage: Gen, variable: Var, accesses: list[_Access]) -> bool:
-        copies = {(access.kernel, access.read.indices) for access in accesses}
         if isinstance(stage.body.type, ArrayType):
             return False
-        if any(len(str(size_of(index))) > LONGEST_INDEX for _, indices in copies for index in indices):
+        if any(len(str(size_of(index))) > LONGEST_INDEX for access in accesses for index in access.read.indices):
             return False
+        once = len({(access.kernel, access.read.indices) for access in accesses}) <= 1
         if variable in self.computed_once:
-            steps = _longest_loop(stage.body)
-            room = all(steps <= SHORT_LOOP or not (access.kernel.loops or access.inner) for access in accesses)
-            return len(copies) <= 1 and room and all(_reads_each_once(access) for access in accesses)
+            return once and all(self._has_room(stage, variable, access) for access in accesses)
+        if not once and any(self._is_epilogue(variable, array) for array in stage.free):
+            return False
+        copies = {access.copy for access in accesses}
         origin = self.origins[variable]
-        reused = any(access.inner and not _reads_each_once(access) for access in accesses)
+        reused = any(access.inner and not access.kernel.row and not _reads_each_once(access) for access in accesses)
         if reused and origin.reduced >= _elements(variable):
             # Something this large must be stored between the two loops. As the first one's epilogue it comes free.
             return False
@@ -129,36 +170,90 @@ class _Grouping:
         cheap = len(copies) * sum(origin.work.values()) <= scale * WORK_OF_A_STORE
         return len(copies) <= 1 or (cheap and len({kernel for kernel, _ in copies}) <= scale * MOST_READERS)
 
+    def _is_epilogue(self, variable: Var, array: Term | Axis) -> bool:
+        """Whether storing `variable` saves storing `array`, which a long loop computes for it alone."""
+        if not isinstance(array, Var) or array not in self.computed_once or self.readers[array] > 1:
+            return False
+        no_larger = scalar_of(variable.type).bytes <= scalar_of(array.type).bytes
+        return no_larger and self.origins[array].reduced == _elements(variable)
+
+    def _has_room(self, stage: Gen, variable: Var, access: _Access) -> bool:
+        """Whether the rules can schedule the stage's loop where it is read."""
+        kernel, row = access.kernel, self._row(stage, variable, access.read.indices)
+        if scan := scan_in(stage.body):
+            placed = instantiate(scan, stage.axes, access.read.indices)
+            if (
+                not isinstance(placed, Prefix)
+                or scanned_axis(placed) not in kernel.axes
+                or access.inner
+                or kernel.loops
+            ):
+                return False
+        if _reads_each_once(access):
+            if _longest_loop(stage.body) <= SHORT_LOOP or not (kernel.loops or access.inner):
+                return True
+            if access.in_one_reduction and variable in self.contractions and type(stage.body) is Red:
+                return kernel.loops == bool(kernel.row)
+        if not row or access.inner or kernel.loops >= MOST_REDUCTIONS or not row.axes <= set(kernel.axes):
+            return False
+        # A reduction of the rows that the kernel goes over anyway.
+        rest = tuple(axis.extent for axis in kernel.axes if axis not in row.axes and axis.extent != 1)
+        alike = (row == kernel.row if kernel.loops else True) and (not rest or product(rest) == product(row.shape))
+        return alike and not kernel.sources.isdisjoint(self.computed_once[variable].sources)
+
+    def _row(self, stage: Gen, variable: Var, indices: Sequence[Term]) -> _Row | None:
+        """If the stage is a plain reduction, and `indices` are axes."""
+        axes = [size_of(index) for index, axis in zip(indices, stage.axes, strict=True) if axis.extent != 1]
+        plain = all(isinstance(axis, Axis) for axis in axes) and all(map(in_range, indices, shape_of(variable.type)))
+        if not plain or len(set(axes)) < len(axes) or type(stage.body) is not Red or variable in self.contractions:
+            return None
+        return _Row(frozenset(axes), tuple(axis.extent for axis in stage.body.axes))  # type: ignore[arg-type]
+
     def _fuse(self, stage: Gen, variables: tuple[Var, ...], accesses: list[_Access]) -> None:
+        for kernel, access in {access.kernel: access for access in accesses}.items():
+            kernel.add_loops(stage, None if access.inner else self._row(stage, variables[0], access.read.indices))
+            kernel.sources |= self.computed_once.get(variables[0], _Origin()).sources
         for access in accesses:
             element = instantiate(stage.body, stage.axes, access.read.indices)
             formula = self.formulas[access.read] = items(element)[variables.index(access.read.array)]
-            access.kernel.loops |= _longest_loop(stage.body) > SHORT_LOOP
-            self._note_reads(formula, access.kernel, access.inner)
+            self._note_reads(formula, access.kernel, access.inner, access.in_one_reduction)
 
     def _keep(self, bind: Bind) -> Bind:
         match bind.value:
-            case Gen(axes, body):
-                self._note_reads(body, _Kernel(axes, _longest_loop(body) > SHORT_LOOP), ())
+            case Gen(axes, body) as stage:
+                variable = bind.variables[0]
+                kernel = _Kernel(axes, self.computed_once.get(variable, self.origins[variable]).sources)
+                kernel.add_loops(stage, None if scan_in(body) else self._row(stage, variable, at_axes(axes)))
+                self._note_reads(body, kernel)
             case Combine(operator, Gen() as base, Gen() as updates):
                 self.pinned |= operator.free
                 for part in (base, updates):
-                    self._note_reads(part.body, _Kernel(part.axes, True), ())
+                    self._note_reads(part.body, _Kernel(part.axes, loops=1))
             case Loop() as loop:
                 parts = {name: part for name in loop.scope if isinstance(part := getattr(loop, name), Store)}
-                bind = bind.replace(value=loop.replace(**{name: _Grouping(p).run() for name, p in parts.items()}))
+                bind = bind.replace(value=loop.replace(**{name: _grouped(p) for name, p in parts.items()}))
                 self.pinned |= bind.free
         return bind
 
-    def _note_reads(self, root: Term, kernel: _Kernel, inner: tuple[Axis, ...], hoisted: Container[Term] = ()) -> None:
+    def _note_reads(
+        self,
+        root: Term,
+        kernel: _Kernel,
+        inner: tuple[Axis, ...] = (),
+        in_one_reduction: bool = False,
+        hoisted: Container[Term] = (),
+    ) -> None:
         """What does not depend on a loop is computed before it, and so is noted once however many loops share it."""
         for term in postorder(root, children=lambda term: () if term in hoisted else needs(term)):
             if term in hoisted:
                 continue
             if isinstance(term, Read):
-                self.accesses[term.array][_Access(term, kernel, inner)] = None
+                varies = not term.free.isdisjoint(inner)
+                self.accesses[term.array][_Access(term, kernel, inner * varies, in_one_reduction and varies)] = None
             for part in term.gather(term.scope):
-                self._note_reads(part, kernel, (*inner, *_loop_axes(term)), set(needs(term)))
+                self._note_reads(
+                    part, kernel, (*inner, *_loop_axes(term)), not inner and type(term) is Red, set(needs(term))
+                )
 
     def _expanded(self, bind: Bind) -> Bind:
         if not isinstance(bind.value, Gen | Combine):
@@ -171,7 +266,17 @@ class _Grouping:
 
 
 def _elements(array: Term) -> int:
-    return math.prod(map(sizes.typical, shape_of(array.type)))
+    return typical_elements(array.type)
+
+
+def _stored_origin(read: Term, array: Term, is_reduced: bool = False) -> _Origin:
+    return _Origin({read: 2}, _elements(array), _elements(array) * is_reduced, frozenset({array}))
+
+
+def _largest(arrays: frozenset[Term]) -> frozenset[Term]:
+    most = max(map(_elements, arrays), default=0)
+    large = [array for array in arrays if 2 * _elements(array) >= most]
+    return frozenset(large if len(large) <= MOST_SOURCES else sorted(large, key=str)[:MOST_SOURCES])
 
 
 def _loop_axes(term: Term) -> tuple[Axis, ...]:
@@ -179,9 +284,9 @@ def _loop_axes(term: Term) -> tuple[Axis, ...]:
 
 
 def _longest_loop(body: Term) -> int:
-    """The steps of the longest loop in `body`, or 0 if it has none."""
-    loops = (_loop_axes(term) for term in postorder(body) if isinstance(term, Red | Loop))
-    return max((max(1, math.prod(sizes.typical(axis.extent) for axis in axes)) for axes in loops), default=0)
+    """The steps of the longest loop in `body`, or 0 if it has none. No scan is short, as it takes a whole kernel."""
+    loops = (term for term in postorder(body) if isinstance(term, Red | Loop))
+    return max((max(trips(_loop_axes(x)), 1 + SHORT_LOOP * isinstance(x, Prefix)) for x in loops), default=0)
 
 
 def _reads_each_once(access: _Access) -> bool:

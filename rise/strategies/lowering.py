@@ -7,17 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rise.backend.check import Frame, check
+from rise.backend.check import check
+from rise.backend.frame import Frame
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.build import substitute
 from rise.ir.errors import ScheduleError, StrategyError
-from rise.ir.indexed import Bind, Combine, Gen, Loop, Store
+from rise.ir.indexed import Bind, Combine, Gen, Loop, Red, Store
+from rise.ir.nests import loops_once
 from rise.ir.normalise import normalise
 from rise.ir.terms import Lambda, Name, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import Memory
-from rise.rules.analysis import outer_reductions
 from rise.rules.registry import rules_for
 from rise.rules.rule import Rule
 from rise.strategies.cost import milliseconds, usage_in_full
@@ -169,7 +170,8 @@ def _title(bind: Bind) -> str:
     value = bind.value
     shape = "combine"
     if isinstance(value, Gen):
-        reductions = (f" red({', '.join(map(str, term.axes))})" for term in outer_reductions(value.body))
+        loops = (loop for loop in loops_once(value.body) if isinstance(loop, Red))
+        reductions = (f" {loop.keyword}({', '.join(map(str, loop.axes))})" for loop in loops)
         shape = f"gen({', '.join(map(str, value.axes))}){''.join(list(reductions)[:4])}"
     sources = sorted(name.name for name in value.free if isinstance(name, Var))
     results = ", ".join(variable.name for variable in bind.variables)

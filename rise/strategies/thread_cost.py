@@ -6,43 +6,45 @@ import math
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rise.backend.check import Frame
-from rise.hardware.targets import LINE, Target
+from rise.backend.frame import Frame
+from rise.backend.register_tiles import run_in_tile, steps_at_once
+from rise.backend.shared_tiles import CHUNK
+from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
-from rise.ir.accesses import address, memory_of, space_of
+from rise.ir.accesses import address, memory_of, space_of, typical_step
 from rise.ir.build import at_axes
-from rise.ir.indexed import THREADS, WARP, Gen, Read
-from rise.ir.lowered import MapAt, Spread, Vector
+from rise.ir.indexed import THREADS, WARP, Gen, Read, Red
+from rise.ir.lowered import MapAt, Vector
 from rise.ir.sizes import Axis
-from rise.ir.terms import Term
+from rise.ir.terms import Idx, Term
 from rise.ir.types import scalar_of, shape_of
 from rise.strategies.footprints import Formula, all_reads, bytes_touched, formula_of, touched
 from rise.strategies.usage import MEMORY_LATENCY, Usage
 
 DEPENDENT_ISSUE = 4
 LOADS_IN_FLIGHT = 8
-INDEX_WORK, SHUFFLE_WORK = 6, 40
+INDEX_WORK = 6
 
 # For each axis, from the last: how many lanes of a warp lie along it, and how far apart.
 Lanes = list[tuple[Axis, int, int]]
 
 
-def arithmetic(formula: Formula, target: Target, lanes: int = 1) -> tuple[float, float]:
-    """One thread's instructions, and its waits for memory, if `lanes` threads share each outer loop."""
+def arithmetic(formula: Formula, target: Target) -> tuple[float, float]:
+    """One thread's instructions, and its waits for memory."""
     work = formula.operations + formula.f64_operations * (target.lanes / target.f64_lanes - 1) + 2 * len(formula.reads)
     waits = float(any(space_of(read.array) == "global" for read in formula.reads))
     for axes, inner in formula.loops:
-        steps = -(-math.prod(sizes.typical(axis.extent) for axis in axes) // lanes)
+        steps = sizes.trips(axes)
         inner_work, inner_waits = arithmetic(inner, target)
-        work += steps * (inner_work + 1) + SHUFFLE_WORK * (lanes > 1)
+        work += steps * (inner_work + 1)
         waits += -(-steps // LOADS_IN_FLIGHT) * inner_waits
     return work, waits
 
 
-def elements(term: Gen | Vector | Spread, frame: Frame) -> Usage:
+def elements(term: Gen | Vector, frame: Frame) -> Usage:
     """Without memory traffic, which depends on the neighbours: see `tiles_in_memory`."""
     count, target = math.prod(frame.shape(term.axes)), frame.target
-    work, waits = arithmetic(formula_of(term.body), target, frame.threads)
+    work, waits = arithmetic(formula_of(term.body), target)
     runs = 1 if isinstance(term, Vector) else count
     work = count * work + runs * INDEX_WORK
     return Usage(work * DEPENDENT_ISSUE + runs * waits * MEMORY_LATENCY, issue=work * frame.threads / target.lanes)
@@ -52,30 +54,34 @@ def register_tile(term: Gen, frame: Frame) -> Usage:
     """One thread's step of a fold, in which each operand is loaded once for the whole tile."""
     axes, step = formula_of(term.body).loops[-1]
     slots, steps, target = math.prod(frame.shape(term.axes)), math.prod(frame.shape(axes)), frame.target
-    near = far = 0
+    assert isinstance(term.body, Red)
+    (depth, together), loads, cycles, far, held = steps_at_once(term.body, frame), 0.0, 0.0, 0, 0
     for read in step.reads:
         count = math.prod(frame.size(axis) for axis in term.axes if axis in read.free)
-        memory = memory_of(read.array)
-        if memory and memory.space == "shared":
-            near += count * (3 if memory.swizzle else 1)
+        if space_of(read.array) == "shared":
+            last = next(axis for axis in (*term.axes, *axes) if read.indices[-1] is Idx(axis))
+            run = math.gcd(run_in_tile(read), together if last is depth else frame.size(last))
+            size = run * scalar_of(read.type).bytes
+            # Lanes that share an operand halve the cycles of a wide load.
+            loads, cycles = loads + count / run, cycles + count / run * max(size / 6, 1)
+            held += count * (together if last is depth else 1) * -(-scalar_of(read.type).bytes // 4)
         else:
             far += count
     operations = max(step.operations - 1, 1) + step.f64_operations / 2 * (target.lanes / target.f64_lanes - 1)
-    work = steps * (slots * operations + near + 2 * far)
-    words = -(-scalar_of(term.type).bytes // 4)
+    work = steps * (slots * operations + loads + 2 * far + 2)
     return Usage(
         span=work * 1.5 + bool(far) * steps * MEMORY_LATENCY / 2,
         issue=work / target.lanes,
-        local=steps * (2 * near + 10 * far) / WARP,
+        local=steps * (cycles + 10 * far) / WARP,
         l2_bytes=steps * far,
-        registers=(slots + 2 * math.isqrt(slots)) * words,
+        registers=(slots + far) * -(-scalar_of(term.type).bytes // 4) + held * 2 // 3,
     )
 
 
 def tiles_in_memory(term: MapAt, frame: Frame, unit: Usage) -> Usage:
-    """A block's tile, written by its threads or warps, with the traffic that they cause together."""
+    """A block's tile, written by its threads, with the traffic that they cause together."""
     shape, body = term.sizes or (), term.body
-    assert isinstance(body, Gen | Vector | Spread)
+    assert isinstance(body, Gen | Vector)
     counts = [whole // size for whole, size in zip(frame.shape(term.axes), shape, strict=True)]
     tiles, units, formula = math.prod(counts), frame.threads // THREADS[term.level], formula_of(body.body)
     # Turns without loops in them are unrolled, and overlap.
@@ -85,14 +91,20 @@ def tiles_in_memory(term: MapAt, frame: Frame, unit: Usage) -> Usage:
     for read in (*all_reads(formula), *writes):
         if space_of(read.array) == "global":
             moved[read.array] = max(moved.get(read.array, 0), bytes_touched(read, tile))
-    if isinstance(body, Spread):
-        lines = tiles * _lines(formula, None, 1)
-    else:
-        lanes, run = _lanes(term.axes, counts, shape), shape[-1] if isinstance(body, Vector) else 1
-        each = _lines(formula, lanes, run) + sum(_request(write, lanes, run) for write in writes)
-        lines = tiles * math.prod(shape) / WARP * each
+    lanes, run = _lanes(term.axes, counts, shape), shape[-1] if isinstance(body, Vector) else 1
+    each = _lines(formula, lanes, run) + sum(_request(write, lanes, run) for write in writes)
+    lines = tiles * math.prod(shape) / WARP * each
     traffic = sum(moved.values())
-    return total._replace(local=total.local + lines, l2_bytes=traffic, incoming_bytes=traffic).no_faster_than_pipes()
+    # Warps that each take part of a sector count on the caches to keep it for the others.
+    crosswise = [x for x in formula.reads if space_of(x.array) == "global" and lanes and _is_crosswise(x, lanes[0][0])]
+    asked = (tiles * math.prod(shape) / WARP * touched(read, lanes, SECTOR) * SECTOR for read in crosswise)
+    again = sum(max(size - bytes_touched(read, tile), 0) for read, size in zip(crosswise, asked, strict=True))
+    total = total._replace(local=total.local + lines, l2_bytes=traffic, incoming_bytes=traffic, reread_bytes=again)
+    return total.no_faster_than_pipes()
+
+
+def _is_crosswise(read: Read, along: Axis) -> bool:
+    return typical_step(read, along) * scalar_of(read.type).bytes >= SECTOR and address(read) is not None
 
 
 @lru_cache(maxsize=256)
@@ -122,16 +134,10 @@ def _lanes(axes: Sequence[Axis], counts: Sequence[int], shape: Sequence[int]) ->
 def _request(read: Read, lanes: Lanes, run: int) -> float:
     """The cache lines that a warp touches for each element of a lane's run."""
     lines = touched(read, lanes, LINE)
-    return lines / run if run > 1 and is_one_access(read, lanes[0][0], run) else lines
+    width = min(run, CHUNK // scalar_of(read.type).bytes)
+    return lines / width if width > 1 and is_one_access(read, lanes[0][0], width) else lines
 
 
-def _lines(formula: Formula, lanes: Lanes | None, run: int) -> float:
-    """Without `lanes`, they lie along each outer loop."""
-    total = sum(_request(r, lanes or [], run) if space_of(r.array) == "global" else 1 for r in formula.reads)
-    for axes, inner in formula.loops:
-        extents = [max(sizes.typical(axis.extent), 1) for axis in axes]
-        if lanes is None:
-            total += -(-math.prod(extents) // WARP) * _lines(inner, _lanes(axes, extents, [1] * len(axes)), 1)
-        else:
-            total += math.prod(extents) * _lines(inner, lanes, 1)
-    return total
+def _lines(formula: Formula, lanes: Lanes, run: int) -> float:
+    total = sum(_request(read, lanes, run) if space_of(read.array) == "global" else 1 for read in formula.reads)
+    return total + sum(max(sizes.trips(axes), 1) * _lines(inner, lanes, 1) for axes, inner in formula.loops)

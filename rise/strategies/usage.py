@@ -23,6 +23,8 @@ class Usage(NamedTuple):
     l2_bytes: float = 0
     incoming_bytes: float = 0
     """Unlike `l2_bytes`, this counts what other blocks of the cluster fetch for it."""
+    reread_bytes: float = 0
+    """Those of `l2_bytes` that it has read before, and that may have left the cache since."""
     startup: float = 0
     """Cycles that a block pays once, however many tiles it takes."""
     shared_bytes: int = 0
@@ -42,7 +44,8 @@ class Usage(NamedTuple):
 
     def times(self, work: float, rounds: float | None = None) -> Usage:
         """`work` runs of it, in `rounds` that follow each other."""
-        pipes = [part * work for part in (self.tensor, self.issue, self.local, self.l2_bytes, self.incoming_bytes)]
+        moved = self.l2_bytes, self.incoming_bytes, self.reread_bytes
+        pipes = [part * work for part in (self.tensor, self.issue, self.local, *moved)]
         span = self.span * (work if rounds is None else rounds)
         return Usage._make((span, *pipes, self.startup, self.shared_bytes, self.registers)).no_faster_than_pipes()
 

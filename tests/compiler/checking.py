@@ -1,5 +1,7 @@
 """Helpers for tests that compile programs."""
 
+import math
+
 import ml_dtypes
 import numpy as np
 
@@ -66,3 +68,12 @@ def rules_in(kernel):
 
 def on_tensor_cores(kernel):
     return any(isinstance(term, Mma) for term in postorder(kernel.term))
+
+
+def scratch_bytes(kernel):
+    return sum(math.prod(buffer.shape) * buffer.scalar.bytes for buffer in kernel.plan.scratch)
+
+
+def planned(function, *shapes, dtype=np.float32, target="sm_90"):
+    """The default kernel for arrays of these shapes, which need not fit in memory."""
+    return rise.program(function).compile(*(rise.Array(shape, dtype) for shape in shapes), target=target)

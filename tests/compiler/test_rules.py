@@ -25,6 +25,21 @@ PROGRAMS = [
     (lambda x: x.slide(5).max(1), [whole(3000, np.float32)]),
     (lambda x: x.argmax(1), [whole((3, 2100), np.float32)]),
     (lambda x: x[1:] * x[:-1].sum(), [whole((9, 301), np.float32)]),
+    (lambda x: (x - x.max(1, keepdims=True)) * x.sum(1, keepdims=True), [whole((5, 100), np.float32)]),
+    (lambda x: x.sum(0), [whole((5003, 3), np.int32)]),
+    (lambda x: x.cumsum(1) + x, [whole((2, 9001), np.float32)]),
+    (lambda a, b: a.T + b, [whole((40, 35), np.float32), whole((35, 40), np.float32)]),
+    (lambda x, i: rise.scatter(rise.add, x, i % 9, 1), [whole(9, np.int32), whole(5000, np.int32)]),
+    (lambda a, b: (a @ b).argmin(1), [whole((70, 32)), whole((32, 300))]),
+    (lambda a, b: (a @ b).max(1), [whole((9, 400)), whole((400, 40))]),
+    (lambda x, w: rise.einsum("yxrsc,orsc->yxo", x.slide((3, 3)), w), [whole((9, 8, 16)), whole((24, 3, 3, 16))]),
+    (lambda a, b: rise.matmul(a, b, precision="split"), [whole((33, 40), np.float32), whole((40, 24), np.float32)]),
+    (lambda a, b: a @ b.T, [whole((33, 64), np.int8), whole((24, 64), np.int8)]),
+    *(
+        (lambda a, b: rise.i32(a) @ rise.i32(b.T), [whole((33, 64), np.int8), whole((24, 64), np.uint8)][::n])
+        for n in (1, -1)
+    ),
+    (lambda a: rise.i32(a) @ rise.i32(a.T), [whole((33, 64), np.uint8)]),
 ]
 
 

@@ -88,7 +88,7 @@ DEVICE void wgmma(f32* d, u64 a, u64 b, bool accumulate) {
   const auto position = [](int t, int i) {
     return emu::Position{16 * (t / 32) + t % 32 / 4 + 8 * (i / 2 % 2), 8 * (i / 4) + 2 * (t % 4) + i % 2};
   };
-  emu::contract<T, T, f32>(128, 64, N, 16, emu::in_shared<T>(a, A_TRANSPOSED), emu::in_shared<T>(b, B_TRANSPOSED),
+  emu::contract<T, f32>(128, 64, N, 16, emu::in_shared<T>(a, A_TRANSPOSED), emu::in_shared<T>(b, B_TRANSPOSED),
                            emu::in_registers<f32>(d, N / 2, position), accumulate, true,
                            [](T x, T y) -> f32 { return to_f32(x) * to_f32(y); });
 }

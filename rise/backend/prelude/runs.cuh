@@ -11,3 +11,5 @@ template <int N, class T> DEVICE void store_run(T* address, const T* registers) 
   for (int i = 0; i < N; i++) run.at[i] = registers[i];
   store_vector<N>(address, run);
 }
+
+template <class T> DEVICE T* aligned(T* array) { return (T*)__builtin_assume_aligned(array, 16); }

@@ -148,12 +148,16 @@ def _reduce(term: Reduce, scope: Scope) -> Value:
 
 @meaning.register
 def _scan(term: Scan, scope: Scope) -> Value:
-    op, xs, init, depth, shape = scope[term.f], scope[term.xs], scope[term.init], scope.depth, scope.shape(term.type, 1)
-    form = commuting(term.f)
+    return scanned(scope[term.f], scope[term.xs], scope[term.init], scope.depth, scope.shape(term.type, 1))
+
+
+def scanned(op: Closure, xs: Value, init: Value, depth: int, shape: Shape) -> Value:
+    """`init` combined with each prefix along the first axis of `xs`."""
+    form = commuting(op.function)
     if shape == (0,) or not (form or _same_types(op)):
         return stacked(list(left_fold(op, xs, init, depth, shape)), init, depth)
     if form:
         leaves = zip(form.operations, _addends(op, form, xs, depth, shape), flatten(init), strict=True)
-        return unflatten(term.type, (sums.scan_leaf(*leaf, depth) for leaf in leaves))
+        return unflatten(op.function.body.type, (sums.scan_leaf(*leaf, depth) for leaf in leaves))
     prefixes = _scan_tree(op, xs, depth, shape[0])
     return _pairwise(op, closed(init, depth, shape), prefixes, depth, shape[0])

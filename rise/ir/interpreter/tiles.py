@@ -7,15 +7,42 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from rise.ir.errors import RiseIndexError
-from rise.ir.indexed import Bind, Checked, Gen, Pack, Read, Red, Store
+from rise.ir.indexed import Bind, Checked, Gen, Pack, Prefix, Read, Red, Store
 from rise.ir.interpreter import sums
-from rise.ir.interpreter.leaves import Leaf, Value, closed, concatenated, counting, each, flatten, gathered, unflatten
-from rise.ir.interpreter.reductions import reduced
+from rise.ir.interpreter.leaves import (
+    Leaf,
+    Value,
+    closed,
+    concatenated,
+    counting,
+    each,
+    elementwise,
+    flatten,
+    gathered,
+    moved,
+    unflatten,
+)
+from rise.ir.interpreter.reductions import reduced, scanned
 from rise.ir.interpreter.scope import Scope, meaning, values_of
-from rise.ir.lowered import AsMatrix, FoldTiles, MapBlocks, MapFragment, Mma, Tile, Tiled
+from rise.ir.lowered import (
+    WHOLE,
+    AddFragment,
+    AsMatrix,
+    FoldTiles,
+    MapBlocks,
+    MapFragment,
+    Mma,
+    ReduceFragment,
+    Reshape,
+    Tile,
+    Tiled,
+)
 from rise.ir.sizes import Axis
 from rise.ir.terms import Name
+from rise.ir.types import scalar_of
 
 MOST_TILES = 64
 """With more tiles than this, a launch is evaluated on its whole range at once, which means the same."""
@@ -55,7 +82,10 @@ def _read(term: Read, scope: Scope) -> Value:
 def _reduce(term: Red, scope: Scope) -> Value:
     points = _Points(term.axes, scope)
     elements = closed(points.inside(scope.enter(term)).run(term.body), scope.depth, points.shape)
-    return reduced(scope[term.op], elements, scope[term.init], scope.depth, points.shape)
+    operands = scope[term.op], elements, scope[term.init], scope.depth, points.shape
+    if isinstance(term, Prefix):
+        return gathered(scanned(*operands), scope.depth, [scope[term.last]])
+    return reduced(*operands)
 
 
 @meaning.register
@@ -88,7 +118,7 @@ def _pack(term: Pack, scope: Scope) -> Value:
 def _cuts(term: Tiled | FoldTiles, scope: Scope) -> list[list[range]]:
     """The tiles along each axis; the last may be short."""
     spans = [scope.range(axis) for axis in term.axes]
-    sizes = term.sizes or [max(len(span), 1) for span in spans]
+    sizes = [size or max(len(span), 1) for span, size in zip(spans, term.sizes or [WHOLE] * len(spans), strict=True)]
     return [[span[start : start + n] for start in range(0, len(span), n)] for span, n in zip(spans, sizes, strict=True)]
 
 
@@ -96,7 +126,7 @@ def _cuts(term: Tiled | FoldTiles, scope: Scope) -> list[list[range]]:
 def _map_tiles(term: Tiled, scope: Scope) -> Any:
     inside = scope.enter(term)
     lengths = (len(scope.range(axis)) for axis in term.axes)
-    count = math.prod(-(-length // size) for length, size in zip(lengths, term.sizes or (), strict=False))
+    count = math.prod(-(-length // size) for length, size in zip(lengths, term.sizes or (), strict=False) if size)
     if not isinstance(term, MapBlocks) or not 1 < count <= MOST_TILES:
         return inside.run(term.body)
     cuts = _cuts(term, scope)
@@ -138,6 +168,25 @@ def _map_fragment(term: MapFragment, scope: Scope) -> Value:
     points = _Points(term.axes, scope)
     element = points.read(scope[term.fragment], term.axes)
     return points.collect(points.inside(scope.enter(term), [(term.element, element)]).run(term.body))
+
+
+@meaning.register
+def _add_fragment(term: AddFragment, scope: Scope) -> Value:
+    points = _Points(term.axes, scope)
+    parts = flatten(tuple(points.read(scope[fragment], term.axes) for fragment in term.children))
+    return points.collect(elementwise(np.add, parts, scalar_of(term.type)))
+
+
+@meaning.register
+def _reduce_fragment(term: ReduceFragment, scope: Scope) -> Value:
+    points = _Points(term.axes, scope)
+    return points.collect(points.inside(scope.enter(term), [(term.held, scope[term.fragment])]).run(term.body))
+
+
+@meaning.register
+def _reshape(term: Reshape, scope: Scope) -> Value:
+    shape, depth = scope.shape(term.type), scope.depth
+    return moved(each(Leaf.built, scope[term.body]), depth, lambda array: array.reshape(array.shape[:depth] + shape))
 
 
 @meaning.register

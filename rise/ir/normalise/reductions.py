@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rise.ir import sizes
-from rise.ir.build import FALSE, any_of, at_axes, cast, get, identity_of, instantiate, items, op, operator_of, where
-from rise.ir.indexed import Gen, Loop, Read, Red
+from rise.ir.build import FALSE, any_of, cast, get, identity_of, instantiate, items, op, operator_of
+from rise.ir.indexed import Gen, Prefix, Read, Red
 from rise.ir.normalise.leaves import Leaf, Value, elements
 from rise.ir.normalise.loops import Recurrence, ThreadState, first_form
 from rise.ir.normalise.stages import Stages, is_product
@@ -15,8 +15,6 @@ from rise.ir.operations import COMMUTATIVE
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Idx, Lambda, Name, Op, Term, Tuple, Var
 from rise.ir.types import BOOL, F32, HALVES, TupleType, scalar_of
-
-SCAN_CHUNK = 128
 
 
 @dataclass
@@ -50,9 +48,7 @@ class Reduction:
 
     def _in_order(self, stages: Stages) -> Value:
         def step(state: Value, counter: Axis) -> Value:
-            strides = [sizes.product(self.shape[position + 1 :]) for position in range(len(self.shape))]
-            point = [counter // stride % size for stride, size in zip(strides, self.shape, strict=True)]
-            return self.step(state, elements(self.xs, point))
+            return self.step(state, elements(self.xs, sizes.unravel(counter, self.shape)))
 
         length = sizes.product(self.shape)
         return Recurrence(self.pattern, length, self.init, step, self.context, history=self.history).run(stages)
@@ -74,10 +70,10 @@ class Reduction:
         results: Value = []
         for monoid in monoids:
             assert monoid is not None
-            total = _prefixes(stages, monoid, axes[0], form.axes) if self.history else _total(form, monoid, axes)
+            total = _prefixes(form, monoid, axes[0]) if self.history else _total(form, monoid, axes)
             results += [Leaf(axes if self.history else (), result) for result in monoid.finish(total)]
         if self.history and fault is not FALSE:
-            fault = _prefixes(stages, Monoid(operator_of("bitwise_or", BOOL), fault, FALSE), axes[0], form.axes)
+            fault = _prefixes(form, Monoid(operator_of("bitwise_or", BOOL), fault, FALSE), axes[0])
         else:
             fault = stages.anywhere(axes, fault)
         fault = any_of([fault, *(leaf.fault for leaf in init)])
@@ -139,32 +135,19 @@ def _widened(stages: Stages, term: Term) -> Term:
     return cast(term, F32)
 
 
-def _shared(stages: Stages, term: Term, axes: Sequence[Axis]) -> Term:
-    if not stages.thread_states.isdisjoint(term.free):
-        return term
+def _lifted(stages: Stages, term: Term, axes: Sequence[Axis]) -> Term:
     parts = tuple(leaf.body for leaf in stages.lift(term, axes))
     return Tuple(parts) if isinstance(term.type, TupleType) else parts[0]
 
 
 def _total(form: ThreadState, monoid: Monoid, axes: tuple[Axis, ...]) -> Term:
-    return _shared(form.stages, Red(monoid.operator, axes, monoid.operand, monoid.identity), form.axes)
+    total = Red(monoid.operator, axes, monoid.operand, monoid.identity)
+    return _lifted(form.stages, total, form.axes) if form.stages.thread_states.isdisjoint(total.free) else total
 
 
-def _prefixes(stages: Stages, monoid: Monoid, axis: Axis, outer: Sequence[Axis], levels: int = 3) -> Term:
-    """The inclusive prefix at `axis`. A long scan is cut into chunks, each started from a scan of their totals."""
-    operator, operand, start = monoid.operator, monoid.operand, monoid.identity
-    counter, point = axis, at_axes([axis])
-    chunk: tuple[Axis, ...] = ()
-    if levels and not sizes.at_most(axis.extent, 2 * SCAN_CHUNK):
-        index, counter = stages.axes([sizes.ceil_divide(axis.extent, SCAN_CHUNK), SCAN_CHUNK])
-        operand = instantiate(operand, [axis], [Idx(index * SCAN_CHUNK + counter)])
-        totals = _shared(stages, Red(operator, (counter,), operand, start), (*outer, index))
-        earlier = _prefixes(stages, Monoid(operator, totals, start), index, outer, levels - 1)
-        start = where(op("greater", Idx(index), Idx(0)), instantiate(earlier, [index], [Idx(index - 1)]), start)
-        chunk, point = (index,), at_axes((axis // SCAN_CHUNK, axis % SCAN_CHUNK))
-    states = tuple(stages.variable(item.type, stored=False) for item in items(start))
-    state = Tuple(states) if isinstance(start.type, TupleType) else states[0]
-    step = instantiate(operator.body, operator.params, (state, operand))
-    loop = Loop(counter, states, Tuple(items(step)), Tuple(items(start)), history=True)
-    parts = tuple(leaf.under(chunk).at(point).body for leaf in stages.lift(loop, (*outer, *chunk)))
-    return Tuple(parts) if isinstance(start.type, TupleType) else parts[0]
+def _prefixes(form: ThreadState, monoid: Monoid, axis: Axis) -> Term:
+    """The inclusive prefix at `axis`. It is always a stage, since one thread would compute each prefix afresh."""
+    (earlier,) = form.stages.axes([axis.extent])
+    operand = instantiate(monoid.operand, [axis], [Idx(earlier)])
+    prefix = Prefix(monoid.operator, (earlier,), operand, monoid.identity, Idx(axis))
+    return _lifted(form.stages, prefix, (*form.axes, axis))

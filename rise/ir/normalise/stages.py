@@ -14,7 +14,7 @@ from rise.ir.normalise.leaves import Leaf, Value, from_elements, points
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Cast, Const, Idx, Name, Op, Term, Var
 from rise.ir.traverse import postorder
-from rise.ir.types import BOOL, Type, dense, leaf_types, shape_of
+from rise.ir.types import BOOL, Type, dense, leaf_types, scalar_of, shape_of
 
 MOST_REGISTER_STATES = 64
 # Terms for each element, beyond which a small array is better held element by element than as one formula.
@@ -99,7 +99,7 @@ class Stages:
 
     def share(self, body: Term, axes: Sequence[Axis] = ()) -> Term:
         """The scalar `body`, as a read of a stage if it computes anything and can be one."""
-        if is_view(body):
+        if is_view(body) and not self._rounds_a_total(body):
             return body
         if self.thread_states.isdisjoint(body.free):
             return self.lift(body, axes)[0].body
@@ -114,6 +114,13 @@ class Stages:
                 raise NotInOneThread([term.array])  # type: ignore[list-item]
             self.inspected.add(term)
         return body
+
+    def _rounds_a_total(self, body: Term) -> bool:
+        """If a total has to be stored, it is best stored rounded."""
+        match body:
+            case Cast(Read(array) as total, to) if isinstance(stage := self.definitions.get(array), Gen):
+                return isinstance(stage.body, Red) and to.bytes < scalar_of(total.type).bytes
+        return False
 
     def keep(self, leaf: Leaf) -> Leaf:
         """The same array, in a form that is cheap to read many times."""

@@ -37,7 +37,8 @@ void add_products(const void* a_dense, const void* b_dense, void* c_dense, int m
 
 // Adds `term(A[i][k], B[k][j])` over k to C[i][j], or to zero; integers wrap. Each of the `threads` threads calls it.
 // An asynchronous one joins the wgmma group, and reads and writes C's registers at `wgmma_wait`.
-template <class A, class B, class Acc, class Term>
+// Saved kernels call it, so its parameters are part of their format.
+template <class A, class Acc, class B = A, class Term>
 DEVICE void contract(int threads, int m, int n, int k, Operand a, Operand b, Operand c, bool accumulate,
                      bool asynchronous, Term term) {
   static_assert(__is_empty(Term), "the element function must be a lambda that captures nothing");

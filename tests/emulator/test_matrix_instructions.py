@@ -33,7 +33,7 @@ class Types:
 
     def contract(self, threads, a, b):
         x, y = ("to_f32(x)", "to_f32(y)") if self.a == "f16" else "xy"
-        return f"""emu::contract<{self.a}, {self.b}, {self.total}>(
+        return f"""emu::contract<{self.a}, {self.total}, {self.b}>(
             {threads}, {threads // 2}, 8, {8 * self.per_register}, {a}, {b},
             emu::in_registers<{self.total}>(c, 4, {TOTALS}), true, {int(threads == 128)},
             []({self.a} x, {self.b} y) -> {self.total} {{ return {x} * {y}; }});"""

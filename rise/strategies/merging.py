@@ -1,0 +1,145 @@
+"""Merges stages that go over the same data, so that one pass gives several results."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from rise.ir.accesses import by_locality, reads_in
+from rise.ir.build import at_axes, instantiate, items, replace
+from rise.ir.indexed import Bind, Gen, Prefix, Read, Red, Store
+from rise.ir.nests import loops_once
+from rise.ir.operators import side_by_side
+from rise.ir.sizes import Axis, trips
+from rise.ir.terms import Term, Tuple, Var, free_in
+from rise.ir.traverse import postorder
+from rise.ir.types import ArrayType, typical_elements
+from rise.rules.analysis import SHORT_LOOP, main_reduction, reduced_contraction
+
+# The most scalars that one merged stage gives, and the most reductions that one kernel does one after another.
+MOST_RESULTS, MOST_REDUCTIONS = 16, 4
+# How many reads are followed to find what a reduction goes over, and how many earlier stages one may be merged with.
+READS_FOLLOWED, STAGES_BACK = 48, 12
+
+
+def merge_reductions(store: Store) -> Store:
+    """Reductions that take the same elements in the same order become one, of tuples. Unused stages go."""
+    stages: dict[object, Bind] = {variable: bind for bind in store.binds for variable in bind.variables}
+    position = {variable: number for number, variable in enumerate(stages)}
+
+    def needed(term: Term) -> list[Bind]:
+        return [stages[name] for name in sorted(term.free.intersection(stages), key=position.__getitem__)]
+
+    used = set(postorder(*needed(store.body), children=needed))
+    binds = [bind for bind in store.binds if bind in used or isinstance(bind.value, Var)]
+    for members in _siblings(binds, stages):
+        stages.update(dict.fromkeys((merged := _as_one(members)).variables, merged))
+    ordered = postorder(*(stages[bind.variables[0]] if bind.variables else bind for bind in binds), children=needed)
+    return store.replace(binds=tuple(ordered))  # type: ignore[arg-type]
+
+
+def _siblings(binds: Sequence[Bind], stages: Mapping[object, Bind]) -> list[list[Bind]]:
+    """Reductions with equally many loops before them cannot depend on each other."""
+    depth: dict[object, int] = {}
+    groups: dict[object, list[tuple[set[Term], list[Bind]]]] = defaultdict(list)
+    for bind in binds:
+        stage, before = bind.value, max((depth.get(name, 0) for name in bind.free), default=0)
+        depth.update(dict.fromkeys(bind.variables, before + (not _is_elementwise(stage))))
+        if isinstance(stage, Gen) and isinstance(loop := stage.body, Red):
+            scanned = tuple(isinstance(loop, Prefix) and axis in loop.last.free for axis in stage.axes)
+            alike, sources = groups[before, scanned, _extents(stage), _extents(loop)], _sources(stage, loop, stages)
+            for known, members in alike[-STAGES_BACK:]:
+                if not known.isdisjoint(sources) and sum(len(x.variables) for x in (*members, bind)) <= MOST_RESULTS:
+                    known.update(sources)
+                    members.append(bind)
+                    break
+            else:
+                alike.append((sources, [bind]))
+    return [members for alike in groups.values() for _, members in alike if len(members) > 1]
+
+
+def _extents(term: Gen | Red) -> tuple[object, ...]:
+    return tuple(axis.extent for axis in term.axes)
+
+
+def _is_elementwise(stage: Term) -> bool:
+    return isinstance(stage, Gen) and not loops_once(stage.body)
+
+
+def _sources(stage: Gen, loop: Red, stages: Mapping[object, Bind]) -> set[Term]:
+    """The reads, in it or in the elementwise stages behind it, that take another element at each point."""
+    axes = [axis for axis in (*stage.axes, *loop.axes) if not isinstance(loop, Prefix) or axis not in loop.last.free]
+    plain = [Axis(f"#{n}", axis.extent) for n, axis in enumerate(axes)]
+    pending, found = [instantiate(loop.body, axes, at_axes(plain))], set[Term]()
+    while pending and len(found) < READS_FOLLOWED:
+        for read in reads_in(pending.pop(0), "global"):
+            if read not in found and read.free.issuperset(axis for axis in plain if axis.extent != 1):
+                found.add(read)
+                source = stages[read.array].value if read.array in stages else None
+                if isinstance(source, Gen) and _is_elementwise(source):
+                    pending.append(instantiate(source.body, source.axes, read.indices))
+    return found
+
+
+def _as_one(members: Sequence[Bind]) -> Bind:
+    stages = [bind.value for bind in members if isinstance(bind.value, Gen)]
+    axes = stages[0].axes
+    loops = [instantiate(stage.body, stage.axes, at_axes(axes)) for stage in stages]
+    variables = tuple(variable for bind in members for variable in bind.variables)
+    return Bind(variables, Gen(axes, side_by_side([loop for loop in loops if isinstance(loop, Red)])))
+
+
+def merge_kernels(store: Store) -> Store:
+    """Kernels of one shape become one, if they read the same array or one reads the other's result in place."""
+    kept: list[Bind] = []
+    readers: Counter[object] = Counter(name for term in store.children for name in term.free)
+    for bind in store.binds:
+        for back in reversed(range(len(kept))[-STAGES_BACK:]):
+            earlier, between = kept[back], kept[back + 1 :]
+            rises = bind.free.isdisjoint(variable for other in between for variable in other.variables)
+            if (rises or free_in(between).isdisjoint(earlier.variables)) and (
+                both := _together(earlier, bind, readers)
+            ):
+                readers.subtract([*earlier.free, *bind.free])
+                readers.update(both.free)
+                kept[back:] = [both, *between] if rises else [*between, both]
+                break
+        else:
+            kept.append(bind)
+    return store.replace(binds=tuple(kept))
+
+
+def _together(earlier: Bind, later: Bind, readers: Counter[object]) -> Bind | None:
+    first, second = earlier.value, later.value
+    if not isinstance(first, Gen) or not isinstance(second, Gen) or _extents(first) != _extents(second):
+        return None
+    common = (name for name in first.free & second.free if isinstance(name, Var) and name.memory)
+    if second.free.isdisjoint(earlier.variables) and all(typical_elements(x.type) < trips(first.axes) for x in common):
+        return None
+    if len(earlier.variables + later.variables) > MOST_RESULTS or any(map(_stands_alone, (first, second))):
+        return None
+    results = dict(zip(earlier.variables, items(first.body), strict=True))
+    body = instantiate(second.body, second.axes, at_axes(first.axes))
+    body = replace(body, {Read(variable, at_axes(first.axes)): value for variable, value in results.items()})
+    wanted = {variable: value for variable, value in results.items() if readers[variable] > (variable in second.free)}
+    values = (*wanted.values(), *items(body))
+    merged = Gen(first.axes, Tuple(values) if len(values) > 1 else values[0])
+    fits = merged.free.isdisjoint(earlier.variables) and _has_one_schedule(merged)
+    return Bind((*wanted, *later.variables), merged) if fits else None
+
+
+def _stands_alone(stage: Gen) -> bool:
+    return isinstance(stage.body.type, ArrayType) or main_reduction(stage.axes, stage.body) is not None
+
+
+def _has_one_schedule(stage: Gen) -> bool:
+    """Whether its long loops are alike, so that what suits one suits the others."""
+    loops = [loop for loop in loops_once(stage.body) if type(loop) is not Red or trips(loop.axes) > SHORT_LOOP]
+    reductions = [loop for loop in loops if type(loop) is Red]
+    if len(loops) <= 1 or len(reductions) < len(loops):
+        return len(loops) <= 1
+    kinds = {
+        (_extents(x), x.free.intersection(stage.axes), by_locality(x.body, stage.axes + x.axes)[-1] in x.axes)
+        for x in reductions
+    }
+    return len(kinds) == 1 and len(loops) <= MOST_REDUCTIONS and not reduced_contraction(stage)
