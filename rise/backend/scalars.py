@@ -98,6 +98,11 @@ _HALF = {
     "signbit": "{0}.bits >= 0x8000",
     "nextafter": "next_half({0}, {1})",
 }
+_F16_TESTS = {
+    "less_equal": "at_most_f16({0}, {1})",
+    "greater_equal": "at_most_f16({1}, {0})",
+    "isnan": "!at_most_f16({0}, {0})",
+}
 _BY_KIND = {"b": _BOOL, "i": _SIGNED, "u": _UNSIGNED, "f": _FLOAT}
 _BY_TYPE = {
     F32: {
@@ -106,7 +111,7 @@ _BY_TYPE = {
         **{name: f"{name}({{0}})" for name in ("round_tf32", "truncate_tf32")},
     },
     # NumPy and ml_dtypes differ on which zero these two give.
-    F16: _HALF | {"nextafter": "to_f32({0}) == to_f32({1}) ? {0} : next_half({0}, {1})"},
+    F16: _HALF | _F16_TESTS | {"nextafter": "to_f32({0}) == to_f32({1}) ? {0} : next_half({0}, {1})"},
     BF16: _HALF | {"sign": "fabsf(to_f32({0})) > 0 ? bf16{{u16(({0}.bits & 0x8000) | 0x3f80)}} : {0}"},
 }
 

@@ -122,6 +122,11 @@ def items(term: Term) -> tuple[Term, ...]:
     return tuple(get(term, n) for n in range(len(term.type.items))) if isinstance(term.type, TupleType) else (term,)
 
 
+def as_one(scalars: Sequence[Term]) -> Term:
+    """The inverse of `items`."""
+    return Tuple(tuple(scalars)) if len(scalars) != 1 else scalars[0]
+
+
 def where(condition: Term, chosen: Term, other: Term) -> Term:
     """`where` on scalars or on tuples of them."""
     parts = tuple(op("where", condition, a, b) for a, b in zip(items(chosen), items(other), strict=True))

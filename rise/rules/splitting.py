@@ -8,7 +8,7 @@ from typing import NamedTuple
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.accesses import by_locality
-from rise.ir.build import at_axes, instantiate, items, replace, unused_name
+from rise.ir.build import as_one, at_axes, instantiate, items, replace, unused_name
 from rise.ir.indexed import Bind, Gen, Read, Red, Store
 from rise.ir.nests import reductions_once, scan_in, steady_parts
 from rise.ir.operators import commutes
@@ -139,7 +139,7 @@ def store_contraction(gen: Gen) -> Iterator[Term]:
 
 def _stored_first(gen: Gen, axes: tuple[Axis, ...], parts: Sequence[Term]) -> Store:
     scalars = tuple(item for part in parts for item in items(part))
-    bind = _bind(gen, "totals", Gen(axes, Tuple(scalars) if len(scalars) > 1 else scalars[0], "program"))
+    bind = _bind(gen, "totals", Gen(axes, as_one(scalars), "program"))
     fields = iter(bind.variables)
     reads = {part: _element([next(fields) for _ in items(part)], axes, part) for part in parts}
     return Store((bind,), gen.replace(body=replace(gen.body, reads)))

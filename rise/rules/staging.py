@@ -9,12 +9,13 @@ from typing import NamedTuple
 from rise.hardware.targets import LINE, Target
 from rise.ir import sizes
 from rise.ir.accesses import address, box_of, by_locality, chunks_of, reads_in
-from rise.ir.build import at_axes, commutative_name, replace
+from rise.ir.build import as_one, at_axes, commutative_name, replace
+from rise.ir.canonical import canonical
 from rise.ir.indexed import Bind, Combine, Gen, Read, Red, Store, over
 from rise.ir.lowered import AsMatrix, FoldTiles, Pipeline
 from rise.ir.nests import loops_once
 from rise.ir.sizes import Axis, trips
-from rise.ir.terms import Idx, Term, Tuple, Var
+from rise.ir.terms import Idx, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import Memory, Type, dense_strides, scalar_of, shape_of, typical_elements
 from rise.rules.analysis import (
@@ -87,18 +88,20 @@ def repack(gen: Gen) -> Iterator[Term]:
     """
     if gen.level not in ("program", "grid") or not (found := contraction_in(gen)):
         return
-    together: dict[tuple[Axis, ...], list[_Packing]] = defaultdict(list)
     largest = max(typical_elements(array.type) for array in (gen, *(read.array for read in reads_in(gen, "global"))))
-    for part, axes in _reused(*found, True).items():
-        packing = _packing(part, axes, longest(found[1].axes))
-        if packing and trips(packing.axes) <= OVERLAP * largest:
-            together[packing.axes].append(packing)
-    taken, binds, reads = names_in(gen), [], dict[Term, Term]()
-    for axes, packings in together.items():
-        variables = [Var(name_after(x.part, "packed", taken), *_aligned_rows(x.formula, axes)) for x in packings]
-        body = Tuple(tuple(x.formula for x in packings)) if len(packings) > 1 else packings[0].formula
-        binds.append(Bind(tuple(variables), Gen(axes, body, "grid")))
-        reads |= {x.part: Read(variable, x.indices) for x, variable in zip(packings, variables, strict=True)}
+    packings = [
+        x for part, axes in _reused(*found, True).items() if (x := _packing(part, axes, longest(found[1].axes)))
+    ]
+    taken, variables, reads = names_in(gen), dict[Term, Var](), dict[Term, Term]()
+    together: dict[tuple[Axis, ...], dict[Var, Term]] = defaultdict(dict)
+    for part, axes, formula, indices in (packing for packing in packings if trips(packing.axes) <= OVERLAP * largest):
+        # Both operands of a Gram matrix are one array.
+        array = canonical(Gen(axes, formula))
+        if array not in variables:
+            variables[array] = Var(name_after(part, "packed", taken), *_aligned_rows(formula, axes))
+            together[axes][variables[array]] = formula
+        reads[part] = Read(variables[array], indices)
+    binds = [Bind(tuple(parts), Gen(axes, as_one([*parts.values()]), "grid")) for axes, parts in together.items()]
     if binds:
         yield Store(tuple(binds), Gen(gen.axes, replace(gen.body, reads), "grid"))
 

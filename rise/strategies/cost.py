@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -176,8 +177,10 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     # Blocks that share a multiprocessor hide each other's waits, but never wholly.
     unhidden = 0.1 * min(alone, each * block.busy) * (at_once > 1)
     cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + unhidden
-    sources = {read.array: read for read in reads_in(term, "global")}
-    traffic: float = sum(min(bytes_touched(read, {}), _bytes(a.type)) for a, read in sources.items())
+    touched: Counter[Term] = Counter()
+    for read in reads_in(term, "global"):
+        touched[read.array] += bytes_touched(read, {})
+    traffic: float = sum(min(size, _bytes(array.type)) for array, size in touched.items())
     traffic += sum(_bytes(variable.type) for variable in frame.sink) + EVICTED * tiles * block.reread_bytes
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle

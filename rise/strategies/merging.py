@@ -6,12 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from rise.ir.accesses import by_locality, reads_in
-from rise.ir.build import at_axes, instantiate, items, replace
+from rise.ir.build import as_one, at_axes, instantiate, items, replace, size_of
 from rise.ir.indexed import Bind, Gen, Prefix, Read, Red, Store
-from rise.ir.nests import loops_once
+from rise.ir.nests import loops_once, reductions_once
 from rise.ir.operators import side_by_side
 from rise.ir.sizes import Axis, trips
-from rise.ir.terms import Term, Tuple, Var, free_in
+from rise.ir.terms import Term, Var, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import ArrayType, typical_elements
 from rise.rules.analysis import SHORT_LOOP, main_reduction, reduced_contraction
@@ -118,14 +118,27 @@ def _together(earlier: Bind, later: Bind, readers: Counter[object]) -> Bind | No
         return None
     if len(earlier.variables + later.variables) > MOST_RESULTS or any(map(_stands_alone, (first, second))):
         return None
-    results = dict(zip(earlier.variables, items(first.body), strict=True))
+    results: dict[Term, Term] = dict(zip(earlier.variables, items(first.body), strict=True))
     body = instantiate(second.body, second.axes, at_axes(first.axes))
-    body = replace(body, {Read(variable, at_axes(first.axes)): value for variable, value in results.items()})
-    wanted = {variable: value for variable, value in results.items() if readers[variable] > (variable in second.free)}
-    values = (*wanted.values(), *items(body))
-    merged = Gen(first.axes, Tuple(values) if len(values) > 1 else values[0])
+    # The reductions of a row can share its elements with the loop that writes it.
+    along_rows = not loops_once(first.body) and bool(reductions_once(body))
+    reads = [
+        read
+        for read in reads_in(body, "global")
+        if read.array in results
+        and (read.indices == at_axes(first.axes) or (along_rows and _is_in_row(read, first.axes)))
+    ]
+    body = replace(body, {read: instantiate(results[read.array], first.axes, read.indices) for read in reads})
+    wanted = [variable for variable in earlier.variables if readers[variable] > (variable in second.free)]
+    values = (*(results[variable] for variable in wanted), *items(body))
+    merged = Gen(first.axes, as_one(values))
     fits = merged.free.isdisjoint(earlier.variables) and _has_one_schedule(merged)
     return Bind((*wanted, *later.variables), merged) if fits else None
+
+
+def _is_in_row(read: Read, axes: tuple[Axis, ...]) -> bool:
+    along = size_of(read.indices[-1]) if axes else None
+    return read.indices[:-1] == at_axes(axes[:-1]) and isinstance(along, Axis) and along not in axes
 
 
 def _stands_alone(stage: Gen) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from rise.backend.check import MOST_THREADS, lanes_axes
 from rise.backend.shared_tiles import CHUNK
 from rise.backend.sinks import run_step
-from rise.hardware.targets import LINE, Target
+from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
 from rise.ir.accesses import address, by_locality, memory_of, run_width
 from rise.ir.build import at_axes, instantiate
@@ -26,6 +26,8 @@ THREADS = 256
 # What a lane holds of a row, and what it has under way, in 32-bit words.
 HELD_WORDS, LOADED_WORDS = 32, 16
 SHORTEST_CUT = 4096
+# Teams side by side in a block, and its threads.
+COLUMN_TEAMS = ((WARP, THREADS), (8, THREADS), (8, MOST_THREADS), (4, MOST_THREADS // 2), (THREADS, THREADS))
 
 
 def team_loops(tile: Spread | Sweep) -> list[tuple[tuple[Axis, ...], Term]]:
@@ -115,7 +117,7 @@ class _Work:
             1 if self.term.chained else math.gcd(self._run(tuple(self.own[-1:])), sizes.divisor_of(self.own[-1].extent))
         )
         row, turns = power_above(-(-extent_of(self.own[-1]) // width)), self._turns(width)
-        sides = [(8, THREADS)] if self.term.chained else [(WARP, THREADS), (8, THREADS), (8, 1024), (THREADS, THREADS)]
+        sides = [(max(SECTOR // self.bytes, 8), THREADS)] if self.term.chained else COLUMN_TEAMS
         for side, threads in (each for each in sides if each[1] == THREADS or self.length >= THREADS):
             lanes = min(threads // min(side, row if side < THREADS else side), power_above(-(-self.length // 4)))
             teams = max(min(threads // lanes, power_above(-(-self.outputs // width))), WARP // lanes)

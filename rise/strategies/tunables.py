@@ -77,7 +77,7 @@ def is_unbeatable(aim: Aim, tunables: Tunables, term: MapBlocks) -> bool:
     if aim.primitive is None:
         return False
     filled = math.prod(min(extent_of(axis) / size, 1) for axis, size in zip(term.axes, tunables["sizes"], strict=True))
-    return filled >= 0.5 and extent_of(aim.roles[2]) >= 8
+    return filled > 0.5 and extent_of(aim.roles[2]) >= 8
 
 
 def ring_depth(term: Pipeline, aim: Aim, step: Usage) -> Tunables:

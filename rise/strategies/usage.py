@@ -37,7 +37,7 @@ class Usage(NamedTuple):
     @property
     def score(self) -> float:
         """For choosing within a block: besides the span, what it takes from the blocks that run beside it."""
-        return self.span + (self.startup + self.busy) / 4 + (self.issue + self.local) / 16
+        return self.span + (self.startup + self.busy) / 4 + (self.issue + self.local) / 16 + self.reread_bytes / 32
 
     def then(self, other: Usage) -> Usage:
         return Usage._make(map(operator.add, self, other))

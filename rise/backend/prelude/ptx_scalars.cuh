@@ -40,3 +40,9 @@ HALF_OPERATION(maximum_bf16, bf16, "max.NaN.bf16 %0, %1, %2;")
 DEVICE f32 minimum_f32(f32 a, f32 b) { f32 r; asm("min.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
 
 DEVICE f32 maximum_f32(f32 a, f32 b) { f32 r; asm("max.NaN.f32 %0, %1, %2;" : "=f"(r) : "f"(a), "f"(b)); return r; }
+
+DEVICE bool at_most_f16(f16 a, f16 b) {
+  u32 holds;
+  asm("{ .reg .pred p; setp.le.f16 p, %1, %2; selp.u32 %0, 1, 0, p; }" : "=r"(holds) : "h"(a.bits), "h"(b.bits));
+  return holds;
+}

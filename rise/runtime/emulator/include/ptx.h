@@ -33,6 +33,7 @@ inline f32 maximum_f32(f32 a, f32 b) { return a > b || a != a || (a == b && bit_
   EMU_HALF_OPERATION(minimum, H, minimum_f32(a, b)) \
   EMU_HALF_OPERATION(maximum, H, maximum_f32(a, b))
 EMU_HALF(f16) EMU_HALF(bf16)
+DEVICE bool at_most_f16(f16 a, f16 b) { return to_f32(a) <= to_f32(b); }
 
 template <int N, class T> DEVICE Vec<T, N> load_vector(const T* address) {
   if (u64(address) % sizeof(typename Bits<sizeof(T) * N>::type)) emu::misaligned(address, sizeof(T) * N);
