@@ -31,6 +31,7 @@ from rise.lang.creation import (
     zeros,
     zeros_like,
 )
+from rise.lang.filters import convolve, correlate, diff, gradient
 from rise.lang.histograms import bincount
 from rise.lang.indexing import take, take_along_axis
 from rise.lang.loops import accumulate, fold, iterate, reduce, scan
@@ -51,7 +52,6 @@ from rise.lang.shaping import (
     column_stack,
     concatenate,
     diagonal,
-    diff,
     expand_dims,
     flip,
     hstack,
@@ -67,6 +67,7 @@ from rise.lang.shaping import (
     trace,
     vstack,
 )
+from rise.lang.sorting import median, sort
 from rise.lang.specs import Array, Size, bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
 from rise.lang.specs import bool_ as bool
 from rise.lang.trace import is_traced

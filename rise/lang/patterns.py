@@ -152,7 +152,8 @@ def _numpy_pad(array: Any, pad_width: Any, mode: str = "constant", **keywords: A
 
 def _sliding_window_view(x: Any, window_shape: Any, axis: Any = None) -> Term:
     term, sizes = array_term(x), as_shape("sliding_window_view", window_shape)
-    axes = as_axes("sliding_window_view", axis, rank(term))
+    given = range(rank(term)) if axis is None else as_tuple(axis)
+    axes = [as_axis("sliding_window_view", position, rank(term)) for position in given]
     if len(axes) != len(sizes):
         raise RiseValueError(f"sliding_window_view: the window {window_shape} does not match the axes {axes}")
     for position, size in zip(axes, sizes, strict=True):

@@ -63,7 +63,7 @@ def _monoid(name: str, scalar: ScalarType) -> tuple[Lambda, Term]:
     return function_of(DEFINITIONS[name][0], [scalar, scalar], "ab"), const(_IDENTITIES[name](scalar), scalar)
 
 
-def _over_axes(build: Callable[[Term], Term], term: Term, axes: Sequence[int]) -> Term:
+def over_axes(build: Callable[[Term], Term], term: Term, axes: Sequence[int]) -> Term:
     """`build` on each part of the array that spans `axes`."""
     kept = rank(term) - len(axes)
     return map_terms(build, [move(term, sorted(axes), range(kept, rank(term)))], kept, ["row"])
@@ -81,7 +81,7 @@ def reduce_axes(name: str, term: Term, axes: Sequence[int]) -> Term:
     if not axes:
         return term
     step, identity = _monoid(name, scalar_of(term.type))
-    return _over_axes(lambda part: Reduce(step, part, identity, len(axes)), term, axes)
+    return over_axes(lambda part: Reduce(step, part, identity, len(axes)), term, axes)
 
 
 def reduce_with(
@@ -110,7 +110,7 @@ def scan_with(name: str, a: Any, axis: Any, dtype: Any, out: Any) -> Term:
     refuse_out(name, out)
     term, position = along(name, _operands(name, a, dtype), axis)
     step, identity = _monoid(name, scalar_of(term.type))
-    return move(_over_axes(lambda row: Scan(step, row, identity), term, [position]), [rank(term) - 1], [position])
+    return move(over_axes(lambda row: Scan(step, row, identity), term, [position]), [rank(term) - 1], [position])
 
 
 @numpy_function
@@ -265,7 +265,7 @@ def _best_index(name: RankingName, a: Any, axis: Any, out: None, keepdims: bool)
     better, indices = ranking(name, scalar, index), cast(iota(length), index)
     step = function_of(lambda *pairs: instantiate(better.body, better.params, pairs), [start.type] * 2, "ab")
     term = _not_empty(name, term, [position])
-    result = _over_axes(lambda row: cast(Get(Reduce(step, Zip((row, indices)), start), 1), I64), term, [position])
+    result = over_axes(lambda row: cast(Get(Reduce(step, Zip((row, indices)), start), 1), I64), term, [position])
     return insert(result, range(rank(whole)) if axis is None else [position]) if keepdims else result
 
 

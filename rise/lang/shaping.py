@@ -288,16 +288,3 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Term:
 def trace(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None) -> Any:
     """The sum along a diagonal."""
     return diagonal(a, offset, axis1, axis2).sum(-1, dtype)
-
-
-@numpy_function
-def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
-    """The differences between neighbours along an axis, taken `n` times."""
-    value = wrap(array_term(a))
-    leading = (slice(None),) * as_axis("diff", axis, value.ndim)
-    if as_int("diff", n) < 0:
-        raise RiseValueError(f"diff: the order {n} is negative")
-    for _ in range(n):
-        later, earlier = value[*leading, 1:], value[*leading, :-1]
-        value = later != earlier if value.dtype == bool else later - earlier
-    return value

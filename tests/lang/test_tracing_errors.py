@@ -77,7 +77,7 @@ MISTAKES = [
     (lambda x: x.astype(int) ** -1, ValueError, "negative"),
     (lambda x: x.astype(int).at[0].add(0.5), TypeError, "astype"),
     (lambda x: x * 1j, TypeError, "complex128"),
-    (lambda x: np.sort(x), TypeError, "numpy.sort is not supported"),
+    (lambda x: np.unique(x), TypeError, "numpy.unique is not supported"),
     (lambda x: np.linalg.trace(x), TypeError, "numpy.linalg.trace is not supported"),
     (lambda x: np.add.at(x, 0, 1), TypeError, "rise.scatter"),
     (lambda x: np.exp(x, out=np.zeros((4, 3))), TypeError, "out="),
