@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
@@ -22,7 +22,7 @@ from rise.backend.plan import (
     Transfer,
 )
 from rise.ir.errors import LimitError, RiseIndexError, RiseValueError
-from rise.ir.sizes import Size, substitute
+from rise.ir.sizes import Size, substitute, variables
 from rise.ir.types import ScalarType
 
 Sizes: TypeAlias = Mapping[Any, int]
@@ -32,6 +32,9 @@ Storage = TypeVar("Storage")
 """Whatever a backend keeps a buffer in. The walk only passes it around."""
 
 MOST_BLOCKS = 2**31 - 1
+
+# Enough steps that a CUDA graph of them keeps the card busy while the host launches the next.
+LAP_STEPS = 32
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ class Backend(Protocol[Storage]):
 
     def clear(self, storage: Storage, size: int) -> None:
         """Sets the first `size` bytes, at least one, to zero."""
+
+    def repeat(self, lap: Callable[[], None], times: int) -> None:
+        """Does `times` times what `lap` asks for: the same launches, transfers and clears at each call."""
 
     def read(self, storage: Storage, scalar: ScalarType) -> int:
         """The value of a scalar i64 or bool, perhaps one passed by value, once the steps so far are done."""
@@ -110,6 +116,28 @@ def all_steps(steps: Iterable[Step]) -> Iterator[Step]:
         yield step
         if isinstance(step, Repeat):
             yield from all_steps(step.test + step.body)
+
+
+def _rounds_in_lap(loop: Repeat) -> int | None:
+    """After how many rounds the loop takes the very same steps again, on the same memory; None if it may never."""
+    steps, swapped = loop.test + loop.body, [name for pair in loop.swaps for name in pair]
+    if not steps or loop.until is not None or len(set(swapped)) < len(swapped):
+        return None
+    # An inner loop's swaps may take more than two rounds to undo. It has laps of its own.
+    if any(isinstance(step, Repeat) or loop.counter in _variables_of(step) for step in steps):
+        return None
+    return 2 * math.ceil(LAP_STEPS / (2 * len(steps)))
+
+
+def _variables_of(part: Step | Parameter) -> set[Any]:
+    match part:
+        case Launch(blocks=blocks, parameters=parameters):
+            return set(variables(blocks)).union(*map(_variables_of, parameters))
+        case TensorMap(shape=shape, strides=strides, offset=offset):
+            return set().union(*map(variables, (*shape, *strides, offset)))
+        case Integer(size) | Transfer(offset=size):
+            return set(variables(size))
+    return set()
 
 
 class _Walk(Generic[Storage]):
@@ -169,7 +197,14 @@ class _Walk(Generic[Storage]):
             self.backend.clear(self.storage[name], count * buffer.scalar.bytes)
 
     def repeat(self, step: Repeat, sizes: Sizes) -> None:
-        for counter in range(self.read(step.times) if isinstance(step.times, str) else concrete(step.times, sizes)):
+        times = self.read(step.times) if isinstance(step.times, str) else concrete(step.times, sizes)
+        if (lap := _rounds_in_lap(step)) and times >= 2 * lap:
+            laps, times = divmod(times, lap)
+            self.backend.repeat(lambda: self.rounds(step, lap, sizes), laps)
+        self.rounds(step, times, sizes)
+
+    def rounds(self, step: Repeat, count: int, sizes: Sizes) -> None:
+        for counter in range(count):
             inner = {**sizes, step.counter: counter}
             self.run(step.test, inner)
             if step.until is not None and self.read(step.until):

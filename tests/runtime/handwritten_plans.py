@@ -87,6 +87,21 @@ def doubling():
     return plan(source, inputs, [buffer("y", F32, N)], steps, scratch)
 
 
+def relaxing(times):
+    """x = x / 2 + level, `times` times or as often as an argument says; and how many rounds that was, from `first`"""
+    source = kernel("halve", "const float* a, float* b, const float* level", "b[i] = a[i] / 2 + *level;")
+    source += kernel("tick", "const long long* m, const long long* zero, long long* n", "*n = *m + *zero + 1;")
+    body = (Transfer("level", "kept"), launch("halve", N, "a", "b", "kept"), Clear("zero"))
+    body += (launch("tick", 1, "m", "zero", "n"),)
+    loop = Repeat(Axis("turn", 1 << 40), times, (), None, body, (("a", "b"), ("m", "n")))
+    steps = [Transfer("x", "a"), Transfer("first", "m"), loop, Transfer("a", "y"), Transfer("m", "last")]
+    inputs = [buffer("x", F32, N), buffer("level", F32, by_value=True)]
+    inputs += [buffer(name, I64, by_value=True) for name in ("first", "times")]
+    scratch = [buffer("a", F32, N), buffer("b", F32, N), buffer("kept", F32)]
+    scratch += [buffer(name, I64) for name in ("m", "n", "zero")]
+    return plan(source, inputs, [buffer("y", F32, N), buffer("last", I64)], steps, scratch)
+
+
 def gather():
     """x[indices]"""
     source = kernel(

@@ -105,6 +105,20 @@ def test_scratch_is_cleared_at_every_call(place, n):
         assert_array_equal(np.asarray(call(args, out)), np.bincount(indices, minlength=n))
 
 
+@pytest.mark.parametrize("known", [True, False])
+@pytest.mark.parametrize("times", [3, 17, 301])
+def test_long_loops(place, known, times):
+    expected = X
+    for _ in range(times):
+        expected = expected / 2 + 1.5
+    args, out = (place(X), 1.5, -(1 << 40), times), (place(X.copy()), place(np.zeros((), np.int64)))
+    executable = Executable(plans.relaxing(times if known else "times"))
+    for call in [executable, *[executable.bound(args)] * 10]:
+        found, last = call(args, out)
+        assert_array_equal(np.asarray(found), expected)
+        assert np.asarray(last) == times - (1 << 40)
+
+
 def test_out_is_filled_and_returned(call, place):
     whole = place(np.zeros(600, np.float32))
     for part in (np.s_[:300], np.s_[1:301], np.s_[::-2]):

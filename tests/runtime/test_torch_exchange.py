@@ -91,6 +91,17 @@ def test_side_streams(prepare, mixed):
 
 
 @needs_gpu
+def test_a_long_loop_can_be_captured_in_a_graph():
+    args = (torch.zeros(99, device="cuda"), 1.5, 7, 0)
+    call, graph = Executable(plans.relaxing(301)).bound(args), torch.cuda.CUDAGraph()
+    call(args, None)
+    with torch.cuda.graph(graph):
+        found, last = call(args, None)
+    graph.replay()
+    assert found.tolist() == [3] * 99 and last.item() == 308
+
+
+@needs_gpu
 def test_a_bound_call_can_be_captured_in_a_graph():
     x, y = torch.zeros(99, device="cuda"), torch.ones(99, device="cuda")
     call, graph = Executable(plans.sum_and_difference()).bound((x, y)), torch.cuda.CUDAGraph()

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import struct
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -116,6 +116,10 @@ class _Emulator:
 
     def clear(self, storage: Allocation, size: int) -> None:
         storage.memory[:size] = 0
+
+    def repeat(self, lap: Callable[[], None], times: int) -> None:
+        for _ in range(times):
+            lap()
 
     def read(self, storage: Allocation, scalar: ScalarType) -> int:
         return int(storage.array.item())

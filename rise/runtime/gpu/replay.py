@@ -1,6 +1,6 @@
 """The quick call: a plan's launches are recorded once for a signature, and their packed parameters kept by address.
 
-It serves plans that only launch kernels and clear scratch, on arguments that are scalars and either CUDA tensors or
+It serves plans whose steps depend on no value, on arguments that are scalars and either CUDA tensors or
 `DeviceArray`s. With tensors it works on PyTorch's current stream alone, and takes all its memory from PyTorch.
 """
 
@@ -14,17 +14,18 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from rise.backend.plan import Buffer, Launch, Plan
+from rise.backend.plan import Buffer, Plan
 from rise.ir.types import SCALAR_TYPES, ScalarType, TupleType, Type, array_of, dense, element_of
 from rise.ir.values import leaves_of
 from rise.runtime import torch_tensors
 from rise.runtime.arrays import DeviceArray
 from rise.runtime.describe import Description, describe, signature
-from rise.runtime.execute import Argument, Sizes, concrete_all, execute, span
+from rise.runtime.execute import Sizes, concrete_all, execute, span
 from rise.runtime.gpu.card import Card
-from rise.runtime.gpu.graphs import Repeated
+from rise.runtime.gpu.graphs import Launches
 from rise.runtime.gpu.libraries import driver
-from rise.runtime.gpu.loaded_plan import LoadedPlan, PendingClear, PendingLaunch
+from rise.runtime.gpu.loaded_plan import LoadedPlan
+from rise.runtime.gpu.pending import Pending, Recorder, ready_all
 from rise.runtime.views import Leaf, Runner, Shape, View, c_strides, intersect, padded, reach
 
 if TYPE_CHECKING:
@@ -95,10 +96,11 @@ class _NotReplayable(Exception):
     pass
 
 
-class _Recording:
+class _Recording(Recorder):
     """A backend that notes what one call would do. All scratch buffers lie in one block."""
 
     def __init__(self, loaded: LoadedPlan, leaves: Sequence[Leaf], sizes: Sizes) -> None:
+        super().__init__(loaded.module)
         self.loaded = loaded
         self.outputs = [(buffer.scalar, concrete_all(buffer.shape, sizes)) for buffer in loaded.plan.outputs]
         self.scratch_bytes = 0
@@ -106,42 +108,26 @@ class _Recording:
         self._reaches = [reach(v.scalar, v.shape, v.strides) if isinstance(v, View) else None for v in leaves]
         self._reaches += [reach(scalar, shape, c_strides(shape)) for scalar, shape in self.outputs]
         self._scratch_offsets: list[int] = []
-        self._steps: list[PendingLaunch | PendingClear] = []
-        execute(loaded.plan, self, range(len(self._reaches)), sizes)
+        with loaded.card:
+            execute(loaded.plan, self, range(len(self._reaches)), sizes)
 
     def allocate(self, buffer: Buffer, shape: Shape, strides: Shape) -> int:
         self._scratch_offsets.append(self.scratch_bytes)
         self.scratch_bytes += padded(max(span(shape, strides), 1) * buffer.scalar.bytes)
         return len(self._reaches) + len(self._scratch_offsets) - 1
 
-    def launch(self, launch: Launch, blocks: int, arguments: Sequence[Argument[int]]) -> None:
-        # A kernel that starts early waits only for kernels.
-        early = launch.starts_early and not (self._steps and isinstance(self._steps[-1], PendingClear))
-        with self.loaded.card:
-            self._note(PendingLaunch(self.loaded.module, launch, blocks, arguments, early))
-
-    def clear(self, storage: int, size: int) -> None:
-        self._note(PendingClear(storage, size))
-
-    def transfer(self, *_: Any) -> NoReturn:
+    def read(self, *_: Any) -> NoReturn:
         raise _NotReplayable
 
-    read = transfer
-
-    def _note(self, step: PendingLaunch | PendingClear) -> None:
-        if len(self._steps) == _MOST_STEPS:
+    def note(self, step: Pending) -> None:
+        if len(self.steps) == _MOST_STEPS:
             raise _NotReplayable
-        self._steps.append(step)
+        super().note(step)
 
-    def ready(self, stream: int, *values: Any) -> list[Callable[[], Any]]:
+    def ready(self, stream: int, *values: Any) -> Launches:
         """The steps for these inputs, outputs and block of scratch."""
         slots = [*values[: len(self._reaches)], *(values[-1] + offset for offset in self._scratch_offsets)]
-
-        def on(stream: int) -> list[Callable[[], Any]]:
-            return [step.ready(slots, stream) for step in self._steps]
-
-        # Another library may be capturing its own stream, and a graph cannot be launched into that.
-        return [Repeated(on)] if len(self._steps) > 1 and not stream else on(stream)
+        return ready_all(self.steps, slots, stream)
 
     def overlaps(self, _stream: int, *values: Any) -> bool:
         """Whether an output shares memory with an input or with another output."""
@@ -161,7 +147,7 @@ def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable
     wanted = [Description(type_, (dense(type_),)) for type_ in (array_of(s, t) for t, s in recording.outputs)]
     push, pop, mark_written = card.context.push, card.context.pop, library.mark_written
     fitting: set[Hashable] = set()
-    remembered: dict[tuple[Any, ...], list[Callable[[], Any]]] = {}
+    remembered: dict[tuple[Any, ...], Launches] = {}
 
     def fits(targets: Any) -> bool:
         if type(targets) is not tuple:
