@@ -34,6 +34,7 @@ class Request:
     memories: tuple[tuple[Memory | None, ...], ...]
     parameters: tuple[str, ...]
     target: Target
+    fuse: bool = True
 
     def best(self, rules: Sequence[Any] = ()) -> Compiled:
         return self.searched(rules) if rules else _remembered(self)
@@ -51,7 +52,7 @@ class Request:
         # A kernel that comes from the cache needs none of the compiler.
         from rise.strategies.lowering import Lowerer
 
-        return Lowerer(self.term, self.memories, self.target, tuple(rules))
+        return Lowerer(self.term, self.memories, self.target, tuple(rules), self.fuse)
 
     def _emitted(self, lowering: Lowering) -> Compiled:
         from rise.backend.emit import emit

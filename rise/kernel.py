@@ -54,6 +54,7 @@ class Compiled:
             "term": str(self.lowered),
             "target": self.derivation.target,
             "stages": [dataclasses.asdict(stage) for stage in self.derivation.stages],
+            "fuse": self.derivation.fuse,
             "predicted_ms": self.predicted_ms,
             "parameters": self.parameters,
         }
@@ -68,7 +69,8 @@ class Compiled:
             derivations.Stage(stage["title"], tuple(derivations.Step(**_tuples(step)) for step in stage["steps"]))
             for stage in record["stages"]
         )
-        derivation, parameters = Derivation(record["target"], stages), tuple(record["parameters"])
+        derivation = Derivation(record["target"], stages, fuse=record.get("fuse", True))
+        parameters = tuple(record["parameters"])
         return Compiled(plan_from_data(record["plan"]), record["term"], derivation, record["predicted_ms"], parameters)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Sequence
@@ -68,15 +69,19 @@ class Program:
         target: str | None = None,
         strategy: Derivation | None = None,
         rules: Sequence[Any] = (),
+        fuse: bool = True,
         **keywords: Any,
     ) -> Kernel:
-        """The kernel for arguments like these: the best predicted one, or the one that `strategy` derives."""
+        """The kernel for arguments like these: the best predicted one, or the one that `strategy` derives.
+
+        Without `fuse`, each array that a stencil reads is stored.
+        """
         if strategy is not None and not isinstance(strategy, Derivation):
             raise RiseTypeError(f"strategy= takes a kernel's derivation, not {type(strategy).__name__}")
         if strategy and target is None and strategy.target != choose_target(None).name:
             target = strategy.target
         traced, request = self._request(*self._split(args, keywords), target)
-        rules = _as_rules(rules)
+        rules, request = _as_rules(rules), dataclasses.replace(request, fuse=strategy.fuse if strategy else bool(fuse))
         return _kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced)
 
     def explore(

@@ -7,8 +7,10 @@ from dataclasses import replace
 from functools import lru_cache
 
 from rise.backend.frame import Frame, Team
+from rise.backend.overlap_layout import overlap_layout
 from rise.backend.plan import LONGEST_MAPPED_AXIS
 from rise.backend.shared_tiles import ALIGNMENT, CHUNK, SWIZZLE_ROWS, TileLayout
+from rise.backend.stream_layout import stream_layout
 from rise.hardware.declarations import (
     BoxCopy,
     ChunkCopy,
@@ -20,25 +22,30 @@ from rise.hardware.declarations import (
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.accesses import Box, box_of, chunks_of, space_of
-from rise.ir.build import at_axes, commutative_name
+from rise.ir.build import at_axes, commutative_name, size_of
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Read, Store
 from rise.ir.lowered import (
     AddFragment,
     AsFragment,
     AsMatrix,
+    Bordered,
     Copy,
     FillFragment,
     FoldTiles,
+    Fuse,
+    Fused,
     MapAt,
     MapBlocks,
     MapFragment,
     MapTeams,
     Mma,
+    Overlap,
     Pipeline,
     ReduceFragment,
     Reshape,
     Spread,
+    Stream,
     Sweep,
     Tile,
     Tiled,
@@ -46,6 +53,7 @@ from rise.ir.lowered import (
 )
 from rise.ir.nests import reductions_once, scan_in, scanned_axis
 from rise.ir.sizes import Axis
+from rise.ir.stencils import fused_stages, is_straight, stream_axes
 from rise.ir.terms import Term, Var
 from rise.ir.types import Type, array_of, dense, leaf_types, scalar_of, shape_of, typical_elements
 
@@ -66,7 +74,7 @@ def require(holds: object, term: Term, condition: str) -> None:
 
 def axes_of(tile: Term) -> tuple[Axis, ...]:
     match tile:
-        case AsMatrix(inner) | FoldTiles(body=inner) | Store(body=inner):
+        case AsMatrix(inner) | FoldTiles(body=inner) | Store(body=inner) | Fused(inner):
             return axes_of(inner)
         case Gen(axes) | Tiled(axes) | Tile(axes) | MapFragment(axes) | Mma(axes=axes) | ReduceFragment(axes):
             return axes
@@ -84,6 +92,8 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         not frame.ahead or frame.sink or isinstance(term, Store | Bind), term, "a pipeline's body begins with a store"
     )
     require(frame.ahead != "producer" or isinstance(term, Store | Bind | Copy), term, "a producer only starts copies")
+    is_border = isinstance(term, MapBlocks) and isinstance(term.body, Fuse | Overlap)
+    require(not frame.hole or frame.level != "grid" or is_border, term, "a border is a launch of overlapping tiles")
     match term:
         case Store(binds):
             space = {"grid": "global", "block": "shared", "team": "registers"}.get(frame.level)
@@ -103,6 +113,17 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             is_dense = all(variable.memory == dense(variable.type) for variable in frame.sink)
             require(frame.level == "grid" and is_dense, term, "gives a whole dense array")
             return [frame._replace(sink=tuple(_reshaped(variable, body) for variable in frame.sink))]
+        case Bordered(corner, _, interior):
+            require(frame.level == "grid", term, "is a whole launch")
+            box = zip(corner, shape_of(interior.type), strict=True)
+            return [frame._replace(hole=tuple(range(start, start + sizes.typical(n)) for start, n in box)), frame]
+        case Overlap(store):
+            _check_stages(term, "block", frame)
+            spans = [span for stage in fused_stages(store) for span in stage.spans if span.axis]
+            whole = all((span.slope * frame.size(span.axis)).denominator == 1 for span in spans if span.axis)
+            require(whole, term, "each tile must start at a point of every stage")
+        case Stream():
+            _check_stream(term, frame)
         case MapTeams():
             return [_teams(term, frame)]
         case ReduceFragment(reduced=axis, size=size):
@@ -181,7 +202,14 @@ def _blocks(term: MapBlocks, frame: Frame) -> Frame:
     require(not term.chained or not (term.resident or term.band or cluster), term, "a chain takes tiles in order")
     require(not term.chained or isinstance(term.body, MapTeams | Gen), term, "only a sweep makes a chain")
     require(all(term.sizes or ()) or isinstance(term.body, MapTeams | Gen), term, "only teams take a whole axis")
-    block = frame._replace(level="block", threads=threads, cluster=cluster, resident=term.resident or 1)
+    sides = zip(frame.hole, term.axes, term.sizes or (), strict=False)
+    around = all(box.start % n == 0 and (box.stop % n == 0 or box.stop == axis.extent) for box, axis, n in sides if n)
+    require(
+        around and not (frame.hole and (term.resident or term.band or cluster)), term, "its tiles must ring the hole"
+    )
+    block = frame._replace(
+        level="block", threads=threads, block_threads=threads, cluster=cluster, resident=term.resident or 1
+    )
     return block.narrowed(term.axes, term.sizes or (), chained=term.chained)
 
 
@@ -275,6 +303,35 @@ def lanes_axes(term: Spread | Sweep) -> tuple[Axis, ...]:
 def exchange_bytes(total: Type, entries: int) -> int:
     """Room for so many values of a reduction's type, a 16-byte-aligned array for each of its scalars."""
     return sum(-(-entries * scalar_of(leaf).bytes // CHUNK) * CHUNK for leaf in leaf_types(total))
+
+
+def _check_stages(term: Overlap | Stream, level: str, frame: Frame) -> None:
+    require(frame.level == level and frame.sink, term, f"is a {level}'s tile, written to memory")
+    require(all(space_of(variable) == "global" for variable in frame.sink), term, "writes to global memory")
+    stages = fused_stages(term.body)
+    known = all(isinstance(axis.extent, int) for stage in stages for axis in stage.gen.axes)
+    require(known and dict(frame.tile).keys() >= set(stages[-1].gen.axes), term, "needs axes of known lengths")
+    indices = (index for stage in stages for use in stage.uses for index in use.read.indices)
+    require(all(size_of(index) is not None for index in indices), term, "cannot index a stage by data")
+
+
+def _check_stream(term: Stream, frame: Frame) -> None:
+    _check_stages(term, "warp", frame)
+    stages = fused_stages(term.body)
+    require(stream_axes(stages) == (term.down, term.across) and is_straight(term.body), term, "needs constant offsets")
+    require(term.run and term.ahead and (term.down or term.ahead == 1), term, "has no sizes")
+    run, width, axes = term.run or 1, frame.size(term.across), stages[-1].gen.axes
+    lanes = stream_layout(term.body, term.down, term.across, run).lanes
+    require(width % run == 0 and width <= lanes * run, term, f"{lanes} lanes of {run} do not make up {width} points")
+    after = axes[axes.index(term.across) + 1 :]
+    require(all(frame.size(axis) == axis.extent for axis in after), term, "takes the axes after its lanes' whole")
+
+
+def staging_bytes(term: Stream, frame: Frame) -> int:
+    """A warp's room for a row of results."""
+    axes = axes_of(term)
+    points = WARP * (term.run or 1) * math.prod(frame.shape(axes[axes.index(term.across) + 1 :]))
+    return points * sum(scalar_of(leaf).bytes for leaf in leaf_types(term.type)) * term.staged
 
 
 def _check_primitive(term: Term, primitive: object, frame: Frame) -> None:
@@ -384,6 +441,10 @@ def own_shared_bytes(term: Term, frame: Frame) -> int:
             return sum(frame.layout(variable, axes_of(value)).bytes for variable in variables)
         case AsMatrix(staged=True):
             return frame.threads // 32 * (term.buffers or 1) * STAGING_ROWS * STAGING_PITCH
+        case Overlap(store):
+            return overlap_layout(store, frame.tile)[1]
+        case Stream():
+            return staging_bytes(term, frame) * frame.block_threads // WARP
         case Spread(_, body, along) if frame.team and frame.team.groups > 1:
             entries = frame.team.teams * frame.team.groups * team_width(term, frame)
             return sum(exchange_bytes(reduction.type, entries) for reduction in reductions_once(body, along))
@@ -405,6 +466,12 @@ def usable_shared_bytes(target: Target, blocks: int = 1) -> int:
 def check(term: Term, frame: Frame) -> int:
     """Refuses a schedule that cannot run. Gives the most shared memory that one of its blocks needs."""
     needs = [check(child, inner) for child, inner in zip(term.children, frames(term, frame), strict=True) if inner]
+    if isinstance(term, Bordered):
+        launches = [part for part in term.children if isinstance(part, MapBlocks) and not part.resident]
+        fused = len(launches) == 2 and all(
+            isinstance(x.body, Overlap) or isinstance(x.body.children[0], Stream) for x in launches
+        )
+        require(fused and launches[0].threads == launches[1].threads, term, "needs blocks of fused stages, of one size")
     if isinstance(term, Pipeline):
         require(term.stages and 1 < term.stages <= MOST_STAGES, term, f"needs 2 to {MOST_STAGES} stages")
         return sum(needs) * (term.stages or 0)

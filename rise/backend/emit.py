@@ -20,9 +20,9 @@ from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Checked, Combine, Loop, Store, results_of
-from rise.ir.lowered import MapBlocks, Reshape
+from rise.ir.lowered import Bordered, MapBlocks, Reshape
 from rise.ir.sizes import Symbol
-from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const
+from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const, free_in
 from rise.ir.types import SCALAR_TYPES, ArrayType, Type, dense, leaf_types, scalar_of, shape_of
 
 
@@ -100,14 +100,15 @@ class _Emitter:
         }
         endings: dict[int, list[Var]] = defaultdict(list)
         for position, bind in enumerate(store.binds):
+            for variable in bind.variables if not isinstance(bind.value, Var) else ():
+                if variable not in store.body.free:
+                    endings[last_use[variable]].append(variable)
             if isinstance(bind.value, Loop):
-                yield from self._repeat(bind.variables, bind.value)
+                yield from self._repeat(bind.variables, bind.value, endings[position])
             elif not isinstance(bind.value, Var):
                 for variable in bind.variables:
                     if variable not in self.outputs:
                         self._acquire(variable)
-                    if variable not in store.body.free:
-                        endings[last_use[variable]].append(variable)
                 frame = Frame(self.target, sink=bind.variables)
                 check(bind.value, frame)
                 yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables), several)
@@ -141,10 +142,10 @@ class _Emitter:
                 yield from self._write(body, inner, partial(GlobalSink, variables=inner.sink), several)
                 for view in set(inner.sink).difference(frame.sink):
                     del names[view]
-            case MapBlocks():
+            case MapBlocks() | Bordered():
                 name = self.module.names.fresh(f"compute_{self.module.buffers[frame.sink[0]].rstrip('_')}")
                 chain = None
-                if term.chained:
+                if isinstance(term, MapBlocks) and term.chained:
                     type_ = ArrayType(chain_length(term, frame), SCALAR_TYPES["u64"])
                     self._acquire(chain := Var("chain", type_, dense(type_)))
                     yield Clear(self.module.buffers[chain])
@@ -153,12 +154,17 @@ class _Emitter:
                 self._release([chain] if chain else [])
                 yield step
 
-    def _repeat(self, results: Sequence[Var], loop: Loop) -> Iterator[Step]:
-        """The states take turns in two sets of buffers."""
+    def _repeat(self, results: Sequence[Var], loop: Loop, ending: list[Var]) -> Iterator[Step]:
+        """The states take turns in two sets of buffers. One that starts as an array which is `ending` takes its own."""
         names, step, test = self.module.buffers, loop.step, loop.until
         assert isinstance(loop.init, Tuple) and isinstance(step, Store) and isinstance(step.body, Tuple)
-        states = [self.declare(state).name for state in loop.states]
-        yield from (Transfer(names[first], state) for first, state in zip(loop.init.items, states, strict=True))
+        for first, state in zip(loop.init.items, loop.states, strict=True):
+            if isinstance(first, Var) and first in ending and first not in free_in(loop.gather(loop.scope)):
+                ending.remove(first)
+                names[state] = names[first]
+            else:
+                yield Transfer(names[first], self.declare(state).name)
+        states = [names[state] for state in loop.states]
         self.module.symbols[loop.axis] = self.module.names.fresh("round")
         test_steps = tuple(self.stages(test)) if isinstance(test, Store) else ()
         until = names[test.body] if isinstance(test, Store) else None
@@ -180,3 +186,5 @@ class _Emitter:
         times = loop.axis.extent if loop.times is None else names[loop.times]
         yield Repeat(loop.axis, times, test_steps, until, tuple(body), tuple(zip(states, following, strict=True)))
         del self.module.symbols[loop.axis]
+        for state, name in zip(loop.states, following, strict=True):
+            self.spare[state.type, state.memory].append(name)

@@ -16,6 +16,7 @@ from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Loop, Read, Red
 from rise.ir.operators import in_order
 from rise.ir.sizes import Axis, Size
+from rise.ir.stencils import LOCAL
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
@@ -29,17 +30,17 @@ class Registers:
     """An array of `length` values of a type, with an array of registers for each of its scalars."""
 
     def __init__(self, code: Code, type_: Type, stem: str, length: int) -> None:
-        self._code, self._names = code, [code.array(leaf, stem, length) for leaf in leaf_types(type_)]
+        self._code, self.names = code, [code.array(leaf, stem, length) for leaf in leaf_types(type_)]
 
     def __getitem__(self, slot: Size) -> list[str]:
-        return [f"{name}[{self._code.text(slot)}]" for name in self._names]
+        return [f"{name}[{self._code.text(slot)}]" for name in self.names]
 
 
 class Expressions:
     """The values of terms at one point, as C expressions: one for a scalar, and one for each scalar of a tuple.
 
-    A coordinate of `point` that may lie past its axis's extent is `loose`. Tiles and fragments have room for it;
-    anything else sees the last coordinate that exists.
+    A coordinate of `point` that may lie outside its axis's extent is `loose`. Tiles and fragments have room for it;
+    anything else sees the nearest coordinate that exists.
     """
 
     def __init__(
@@ -47,7 +48,7 @@ class Expressions:
     ) -> None:
         self.kernel, self.code, self.scope, self.slot = kernel, kernel.code, scope, slot
         self.point = dict(point)
-        self.existing = {a: sizes.minimum(at, a.extent - 1) if loose else at for a, at in point.items()}
+        self.existing = {a: sizes.clamp(at, a.extent) if loose else at for a, at in point.items()}
         self.known: dict[Term, list[str]] = {}
 
     def inner(self, point: Mapping[Axis, Size], values: Mapping[Var, list[str]] | None = None) -> Expressions:
@@ -116,6 +117,9 @@ class Expressions:
         if space == "shared":
             tile = self.scope.tiles[read.array]
             return self.named(scalar, "*" + tile.pointer(self.code, tile.place(self.point)))
+        if space == LOCAL.space:
+            indices = [sizes.substitute(size_of(index) or 0, self.point) for index in read.indices]
+            return self.named(scalar, self.scope.stages[read.array].element(self.code, indices))
         element, guards = self.location(read)
         if guards:
             element = f"{' && '.join(guards)} ? {element} : {scalars.literal(const(0, scalar))}"
@@ -178,7 +182,9 @@ class Expressions:
                     add(partial, sizes.unravel(block * SUM_BLOCK + step, shape))
                 self.assign(totals, self.apply(term.op, totals, partial))
         else:
-            unroll = 0 if sizes.at_most(length, UNROLLED) else None
+            # Registers have no addresses, so a loop over them is written out.
+            in_registers = self.scope.stages and self.scope.frame.level == "warp"
+            unroll = 0 if sizes.at_most(length, UNROLLED) or in_registers else None
             with ExitStack() as loops:
                 stems = [counter_stem(axis) for axis in term.axes]
                 add(

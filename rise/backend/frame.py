@@ -61,6 +61,7 @@ class Frame(NamedTuple):
     target: Target
     level: str = "grid"
     threads: int = 0
+    block_threads: int = 0
     tile: tuple[tuple[Axis, int], ...] = ()
     block_tile: tuple[tuple[Axis, int], ...] = ()
     cluster: tuple[tuple[Axis, int], ...] = ()
@@ -81,6 +82,8 @@ class Frame(NamedTuple):
     """The axis along which the fragment is to be reduced, which must stay within a warp."""
     team: Team | None = None
     chained: bool = False
+    hole: tuple[range, ...] = ()
+    """A box of the array that is left to others."""
     private_bytes: int = 0
     """The shared memory in which a block combines its updates."""
 

@@ -16,6 +16,7 @@ from rise.hardware.declarations import Group
 from rise.ir import sizes
 from rise.ir.accesses import Box
 from rise.ir.sizes import Axis, Size, Symbol
+from rise.ir.stencils import FusedStage
 from rise.ir.terms import Table, Term, Var
 from rise.ir.types import scalar_of
 
@@ -58,6 +59,24 @@ class SharedTile:
 
 
 @dataclass(frozen=True)
+class StageView:
+    """The part of a local stage that a unit holds, in C order in the C `array`."""
+
+    array: str
+    stage: FusedStage
+    origin: Sequence[Size]
+    shape: Sequence[int]
+
+    def element(self, code: Code, indices: Sequence[Size]) -> str:
+        offset: Size = 0
+        for n, (span, axis) in enumerate(zip(self.stage.spans, self.stage.gen.axes, strict=True)):
+            # An index whose value is not used may lie outside an axis that is held whole.
+            at = indices[n] - self.origin[n] if span.axis else sizes.clamp(indices[n], axis.extent)
+            offset = offset * self.shape[n] + (at % axis.extent if span.circular else at)
+        return f"{self.array}[{code.text(offset)}]"
+
+
+@dataclass(frozen=True)
 class Scope:
     """The unit that runs a term, and the ranges that the loops around it have selected."""
 
@@ -67,6 +86,7 @@ class Scope:
     starts: Mapping[Axis, Size] = field(default_factory=dict)
     tiles: Mapping[Term, SharedTile] = field(default_factory=dict)
     fragments: Mapping[Term, str] = field(default_factory=dict)
+    stages: Mapping[Term, StageView] = field(default_factory=dict)
     ranks: Mapping[Axis, Size] = field(default_factory=dict)
     """The block's place in its cluster."""
     pieces: Mapping[Axis, tuple[int, int]] = field(default_factory=dict)

@@ -6,19 +6,20 @@ import math
 from collections.abc import Callable
 
 from rise.backend.as_matrix import as_matrix
-from rise.backend.check import PRODUCER_THREADS, starting_registers
+from rise.backend.check import PRODUCER_THREADS, frames, starting_registers
 from rise.backend.expressions import Expressions
 from rise.backend.fragment_reductions import reduce_fragment
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module, Scope
 from rise.backend.pipelines import Ring, chunk_groups, finish_producing, produce, store_shared
 from rise.backend.plan import Launch, TensorMap
-from rise.backend.sinks import GlobalSink, Sink
+from rise.backend.sinks import GlobalSink, ShiftedSink, Sink
 from rise.backend.tiles import write_tile
 from rise.backend.units import block_count, cluster_shape, each_block_tile
 from rise.hardware.targets import Target
 from rise.ir.indexed import Store
-from rise.ir.lowered import AsMatrix, MapBlocks, Mma, Pipeline, ReduceFragment
+from rise.ir.lowered import AsMatrix, Bordered, MapBlocks, Mma, Pipeline, ReduceFragment
+from rise.ir.sizes import Size
 from rise.ir.terms import Var
 from rise.ir.traverse import postorder
 
@@ -36,19 +37,23 @@ def consumer_registers(target: Target, threads: int, resident: int, kept: int = 
 def launch(
     module: Module,
     name: str,
-    term: MapBlocks,
+    whole: MapBlocks | Bordered,
     frame: Frame,
     sink: Callable[[Kernel], Sink],
     is_one_of_several: bool,
     chain: Var | None,
 ) -> tuple[str, Launch]:
     """The kernel's text, and its entry in the plan. `chain` is the zeroed memory that chained blocks meet in."""
-    parts = list(postorder(term))
+    term, parts = whole.interior if isinstance(whole, Bordered) else whole, list(postorder(whole))
+    assert isinstance(term, MapBlocks)
     pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
     by_warps = pipeline is not None or any(isinstance(part, Mma) for part in parts)
     kernel = Kernel(module, term.threads or 0, by_warps, chain)
     blocks, scope = math.prod(cluster_shape(term)), Scope(frame)
-    if pipeline is None:
+    count = block_count(term, frame.target.multiprocessors)
+    if isinstance(whole, Bordered):
+        count += _bordered(kernel, whole, frame, sink(kernel))
+    elif pipeline is None:
         _compute(kernel, term, scope, sink(kernel))
     else:
         _specialised(kernel, term, pipeline, scope, sink(kernel))
@@ -66,14 +71,28 @@ def launch(
     text = (
         f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {name}(\n    {parameters}) {{\n{body}\n}}\n'
     )
-    count = block_count(term, frame.target.multiprocessors)
     resources = threads, kernel.shared_bytes, tuple(declarations), blocks
     return text, Launch(name, count, *resources, kernel.synchronises, early)
 
 
-def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink) -> None:
+def _bordered(kernel: Kernel, term: Bordered, frame: Frame, sink: Sink) -> Size:
+    """The border's blocks come first, as they are slow for their size. Gives their count."""
+    (around, _), (border, interior) = frames(term, frame), term.children
+    assert around is not None and isinstance(border, MapBlocks) and isinstance(interior, MapBlocks)
+    count = block_count(border, frame.target.multiprocessors, around.hole)
+    with kernel.code.block(f"if (blockIdx.x < {count})"):
+        _compute(kernel, border, Scope(around), sink)
+    # No block does both, so they can use the same shared memory.
+    used, kernel.shared_top = kernel.shared_top, 0
+    with kernel.code.otherwise():
+        _compute(kernel, interior, Scope(frame), ShiftedSink(sink, term.corner), f"blockIdx.x - {count}")
+    kernel.shared_top = max(kernel.shared_top, used)
+    return count
+
+
+def _compute(kernel: Kernel, term: MapBlocks, scope: Scope, sink: Sink, index: str = "blockIdx.x") -> None:
     sink.begin()
-    with each_block_tile(kernel, term, scope) as block:
+    with each_block_tile(kernel, term, scope, index) as block:
         match term.body:
             case AsMatrix():
                 assert isinstance(sink, GlobalSink)

@@ -98,3 +98,14 @@ class SharedSink(Sink):
 
     def accesses(self, place: Sequence[Size], step: Axis) -> list[Access]:
         return [shared_access(self.kernel, self.tile, place, step)]
+
+
+class ShiftedSink(Sink):
+    """Writes a box of another sink's array, which starts at `corner`."""
+
+    def __init__(self, whole: Sink, corner: Sequence[int]) -> None:
+        super().__init__(whole.kernel)
+        self.whole, self.corner = whole, corner
+
+    def accesses(self, place: Sequence[Size], step: Axis) -> list[Access]:
+        return self.whole.accesses([index + start for index, start in zip(place, self.corner, strict=True)], step)

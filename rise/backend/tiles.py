@@ -9,14 +9,16 @@ from rise.backend.copies import copy_chunks
 from rise.backend.expressions import UNROLLED, counter_stem
 from rise.backend.kernel import Scope
 from rise.backend.lanes import Lane
+from rise.backend.overlaps import write_overlap
 from rise.backend.runs import write_element, write_run
 from rise.backend.sinks import Sink
 from rise.backend.spreads import keep_row, write_spread
+from rise.backend.streams import write_stream
 from rise.backend.sweeps import write_sweep
 from rise.backend.units import each_unit_tile
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Gen, Store
-from rise.ir.lowered import Copy, MapAt, MapTeams, Spread, Sweep, Vector
+from rise.ir.lowered import Copy, MapAt, MapTeams, Overlap, Spread, Stream, Sweep, Vector
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Term
 
@@ -35,6 +37,10 @@ def write_tile(term: Term, scope: Scope, sink: Sink) -> None:
                 write_element(sink, scope, axes, each_point(axes), body)
             case Vector(axes, body):
                 write_run(sink, scope, axes, axes[-1], each_point(axes[:-1]), scope.frame.size(axes[-1]), body)
+            case Overlap():
+                write_overlap(term, scope, sink)
+            case Stream():
+                write_stream(term, scope, sink)
             case MapTeams():
                 _write_by_teams(term, scope, sink)
             case Copy():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from rise.backend.check import frames
@@ -29,31 +29,40 @@ def tile_counts(term: MapBlocks) -> list[Size]:
     return [sizes.ceil_divide(axis.extent, size * blocks) if size else 1 for axis, size, blocks in spans]
 
 
-def block_count(term: MapBlocks, multiprocessors: int) -> Size:
-    together, clusters = math.prod(cluster_shape(term)), sizes.product(tile_counts(term))
+def _tiles_in(hole: Sequence[range], term: MapBlocks) -> list[range]:
+    return [range(box.start // size, -(-box.stop // size)) for box, size in zip(hole, term.sizes or (), strict=True)]
+
+
+def tile_total(term: MapBlocks, hole: Sequence[range] = ()) -> Size:
+    return sizes.product(tile_counts(term)) - (math.prod(map(len, _tiles_in(hole, term))) if hole else 0)
+
+
+def block_count(term: MapBlocks, multiprocessors: int, hole: Sequence[range] = ()) -> Size:
+    together, clusters = math.prod(cluster_shape(term)), tile_total(term, hole)
     if term.resident:
         clusters = sizes.minimum(clusters, term.resident * multiprocessors // together)
     return clusters * together
 
 
 @contextmanager
-def each_block_tile(kernel: Kernel, term: MapBlocks, scope: Scope) -> Iterator[Scope]:
+def each_block_tile(kernel: Kernel, term: MapBlocks, scope: Scope, block: str = "blockIdx.x") -> Iterator[Scope]:
     code, counts, cluster = kernel.code, tile_counts(term), cluster_shape(term)
     (frame,) = frames(term, scope.frame)
     assert frame is not None and term.sizes is not None
-    together, total = math.prod(cluster), sizes.product(counts)
-    first, stride = (f"{name} / {together}" if together > 1 else name for name in ("blockIdx.x", "gridDim.x"))
+    together, total = math.prod(cluster), tile_total(term, frame.hole)
+    first, stride = (f"{name} / {together}" if together > 1 else name for name in (block, "gridDim.x"))
     rank = code.let("rank", f"blockIdx.x % {together}", together)
     ranks = dict(zip(term.axes, code.unravel(rank, cluster), strict=True))
 
     def enter(tile: Size) -> Scope:
-        place = zip(term.axes, _coordinates(code, term, tile, counts), term.sizes or (), cluster, strict=True)
+        indices = _around(code, term, tile, frame.hole) if frame.hole else _coordinates(code, term, tile, counts)
+        place = zip(term.axes, indices, term.sizes or (), cluster, strict=True)
         offsets = {axis: (index * blocks + ranks[axis]) * size for axis, index, size, blocks in place}
         return scope.moved(frame, offsets, thread=kernel.thread, ranks=ranks)
 
     if term.chained:
         yield enter(code.let("tile", _ticket(kernel), total))
-    elif block_count(term, frame.target.multiprocessors) == total * together:
+    elif block_count(term, frame.target.multiprocessors, frame.hole) == total * together:
         yield enter(code.let("tile", first, total))
     else:
         with code.loop("tile", total, first, stride) as tile:
@@ -67,6 +76,23 @@ def _ticket(kernel: Kernel) -> str:
     kernel.code.line(f"if (threadIdx.x == 0) {ticket} = atomic_add({kernel.array(kernel.chain)}, 1);")
     kernel.synchronise()
     return ticket
+
+
+def _around(code: Code, term: MapBlocks, tile: Size, hole: Sequence[range]) -> list[Size]:
+    """The tiles round a hole come in slabs: for each axis, those outside it there, and inside it on all before."""
+    counts, inner, first = [sizes.typical(count) for count in tile_counts(term)], _tiles_in(hole, term), 0
+    place = [code.variable(counter_stem(axis, "_tile"), count) for axis, count in zip(term.axes, counts, strict=True)]
+    code.line(f"int {', '.join(f'{index} = 0' for index in place)};")
+    for n, gap in enumerate(inner):
+        shape = [*map(len, inner[:n]), counts[n] - len(gap), *counts[n + 1 :]]
+        if math.prod(shape):
+            with code.when([*code.below(first - 1, tile), *code.below(tile, first + math.prod(shape))]):
+                own = sizes.unravel(code.let("in_slab", tile - first, math.prod(shape)), shape)
+                texts = [code.text(at + inner[m].start * (m < n)) for m, at in enumerate(own)]
+                texts[n] = f"{texts[n]} + ({texts[n]} < {gap.start} ? 0 : {len(gap)})"
+                code.line(*(f"{index} = {text};" for index, text in zip(place, texts, strict=True)))
+        first += math.prod(shape)
+    return list(place)
 
 
 def _coordinates(code: Code, term: MapBlocks, tile: Size, counts: list[Size]) -> list[Size]:

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from rise.ir.errors import RiseTypeError, RiseValueError
-from rise.ir.indexed import THREADS, Gen, over
-from rise.ir.sizes import Axis, Size, product
+from rise.ir.indexed import THREADS, Gen, Store, over
+from rise.ir.sizes import Axis, Size, at_most, product
 from rise.ir.terms import Lambda, Term, Var, expect
 from rise.ir.types import Type, array_of, element_of, scalar_of, shape_of
 
@@ -287,6 +287,60 @@ class AsMatrix(Term, keyword="as_matrix"):
         return self.fragment.type
 
 
+class Fused(Term):
+    """A way to compute a tile of `body`, a `Store` of local stages."""
+
+    body: Store
+    subterms = ("body",)
+
+    def infer(self) -> Type:
+        if not isinstance(self.body, Store):
+            raise RiseTypeError(f"{self.keyword}: needs a store of stages")
+        return self.body.type
+
+
+class Fuse(Fused, keyword="fuse"):
+    """One unit of that `level` is to compute it, in a way that is still open."""
+
+    level: str | None = None
+
+
+class Overlap(Fused, keyword="overlap"):
+    """A block computes what its tile needs of each stage into shared memory, so neighbouring tiles overlap."""
+
+
+class Stream(Fused, keyword="stream"):
+    """A warp walks `down` its tile with each stage's last rows in registers.
+
+    Each lane has a `run` of points `across` the tile, and takes their neighbours from other lanes by shuffles. The
+    outermost lanes only serve those. Rows are loaded `ahead` steps early. If `staged`, results are written through
+    shared memory, which joins up runs that are not aligned.
+    """
+
+    down: Axis | None
+    across: Axis
+    staged: bool = False
+    run: int | None = None
+    ahead: int | None = None
+
+
+class Bordered(Term, keyword="bordered"):
+    """One launch. `interior` gives the box of the array that starts at `corner`, and `whole` gives all around it."""
+
+    corner: tuple[int, ...]
+    whole: Term
+    interior: Term
+    subterms = ("whole", "interior")
+
+    def infer(self) -> Type:
+        outer, inner = shape_of(self.whole.type), shape_of(self.interior.type)
+        fits = len(self.corner) == len(inner) == len(outer) and min(self.corner, default=0) >= 0
+        if not fits or not all(at_most(start + n, m) for start, n, m in zip(self.corner, inner, outer, strict=True)):
+            raise RiseTypeError(f"bordered: {self.interior.type} does not lie at {self.corner} in {self.whole.type}")
+        expect(self.keyword, "an inner element", element_of(self.interior.type), element_of(self.whole.type))
+        return self.whole.type
+
+
 def is_open(term: Term) -> bool:
     """Whether `term` is a tile that rules have yet to give to single threads or to a primitive."""
-    return isinstance(term, Gen) and term.level != "thread"
+    return isinstance(term, Fuse) or isinstance(term, Gen) and term.level != "thread"

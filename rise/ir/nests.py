@@ -13,6 +13,9 @@ from rise.ir.terms import Lambda, Term
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import shape_of
 
+# A loop of no more steps than this counts as part of an element's arithmetic.
+SHORT_LOOP = 32
+
 
 @lru_cache(maxsize=1024)
 def loops_once(formula: Term) -> tuple[Red | Loop, ...]:

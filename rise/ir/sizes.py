@@ -201,6 +201,11 @@ def maximum(a: Size, b: Size) -> Size:
     return b if at_most(a, b) else a if at_most(b, a) else Binary("max", *sorted((a, b), key=_order))
 
 
+def clamp(index: Size, extent: Size) -> Size:
+    """The nearest index in `range(extent)`."""
+    return maximum(minimum(index, extent - 1), 0)
+
+
 @lru_cache(maxsize=4096)
 def at_most(a: Size, b: Size) -> bool:
     """Whether `a <= b` is proved."""

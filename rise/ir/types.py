@@ -153,6 +153,7 @@ class Memory:
                is cut into panels that wide whose 16-byte chunks are permuted; without, rows are padded.
                Places past an axis's extent hold zero.
     registers  The same tile, each element held by the thread that computes it: a fragment.
+    local      Inside one kernel, wherever its schedule says: see `stencils`.
     """
 
     space: str

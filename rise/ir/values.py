@@ -10,7 +10,7 @@ import numpy as np
 from rise.ir import sizes
 from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, RiseValueError, ShapeError
 from rise.ir.limits import MAX_NESTING
-from rise.ir.sizes import Size, Symbol
+from rise.ir.sizes import Axis, Binary, Size, Symbol, monomials
 from rise.ir.terms import Condition
 from rise.ir.types import ScalarType, TupleType, Type, array_of, element_of, leaf_types, shape_of, type_of_dtype
 
@@ -167,3 +167,32 @@ def _record_dtype(record: TupleType, leaves: Iterator[NDArray], rank: int) -> np
         base = _record_dtype(element, iter(own), inner) if isinstance(element, TupleType) else own[0].dtype
         formats.append((base, own[0].shape[rank:inner]))
     return np.dtype({"names": list(record.names or ()), "formats": formats})
+
+
+_INTEGER_OPERATORS = {
+    "//": np.floor_divide,
+    "exact": np.floor_divide,
+    "%": np.remainder,
+    "min": np.minimum,
+    "max": np.maximum,
+}
+
+
+def index_values(size: Size, axes: Mapping[Any, NDArray], sizes: Mapping[Symbol, int]) -> Any:
+    """The values of an index in i64, for arrays of its axes' points."""
+    match size:
+        case int():
+            return np.int64((size + (1 << 63)) % (1 << 64) - (1 << 63))
+        case Symbol():
+            return np.int64(size_value(size, sizes))
+        case Axis():
+            return axes[size]
+        case Binary(operator, left, right):
+            return _INTEGER_OPERATORS[operator](index_values(left, axes, sizes), index_values(right, axes, sizes))
+    total = np.int64(0)
+    for atoms, coefficient in monomials(size):
+        product = index_values(coefficient, axes, sizes)
+        for atom in atoms:
+            product = product * index_values(atom, axes, sizes)
+        total = total + product
+    return total

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Sequence
 
 from rise.ir import sizes
 from rise.ir.accesses import by_locality, reads_in, space_of
-from rise.ir.build import unused_name
+from rise.ir.build import at_axes, instantiate, unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
-from rise.ir.nests import reductions_once
+from rise.ir.nests import SHORT_LOOP, reductions_once
 from rise.ir.sizes import Axis, Size, trips
 from rise.ir.terms import Cast, Op, Term, Var, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import HALVES, ScalarType, scalar_of
-
-# A loop of no more steps than this counts as part of an element's arithmetic.
-SHORT_LOOP = 32
 
 
 def is_unbounded(length: Size) -> bool:
@@ -130,3 +128,12 @@ def name_after(operand: Term, suffix: str, taken: set[str]) -> str:
 
 def names_in(term: Term) -> set[str]:
     return {name.name for part in postorder(term) for name in (*part.bound, *part.free)}
+
+
+def written_out(reduction: Red) -> Term:
+    """A reduction of known length as a formula with no loop."""
+    total = reduction.init
+    for point in itertools.product(*(range(sizes.typical(axis.extent)) for axis in reduction.axes)):
+        term = instantiate(reduction.body, reduction.axes, at_axes(point))
+        total = instantiate(reduction.op.body, reduction.op.params, (total, term))
+    return total

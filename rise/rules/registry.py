@@ -8,12 +8,14 @@ from rise.hardware import PRIMITIVES
 from rise.hardware.declarations import Instruction
 from rise.hardware.targets import Target
 from rise.ir.errors import RiseTypeError, RiseValueError
-from rise.rules import algebra, folding, joining, splitting, staging, teams, tiling
+from rise.rules import algebra, folding, joining, separation, splitting, staging, stencils, teams, tiling
 from rise.rules.primitives import rules_of
 from rise.rules.rule import Rule
 
 BUILT_IN = tuple(
-    rule for family in (algebra, tiling, teams, folding, staging, splitting, joining) for rule in family.RULES
+    rule
+    for family in (algebra, tiling, teams, folding, staging, splitting, joining, stencils, separation)
+    for rule in family.RULES
 )
 
 

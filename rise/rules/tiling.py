@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterator
 
 from rise.ir import sizes
-from rise.ir.build import at_axes, instantiate, replace
+from rise.ir.build import replace
 from rise.ir.indexed import Gen, Loop, Red
 from rise.ir.lowered import MapAt, MapBlocks, Vector
 from rise.ir.nests import scan_in
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
 from rise.ir.types import ArrayType
-from rise.rules.analysis import is_accumulating, outer_reductions
+from rise.rules.analysis import is_accumulating, outer_reductions, written_out
 from rise.rules.rule import like, scheduling_rule
 
 UNROLLED_STEPS, UNROLLED_TERMS = 16, 400
@@ -41,21 +40,13 @@ def unroll(gen: Gen) -> Iterator[Term]:
     """gen@thread(I, C[red(K, x, z)]) = gen@thread(I, C[z + x(0) + x(1) + ...]), for a few steps"""
     reductions = outer_reductions(gen.body)
     if reductions and all(_is_short(reduction) for reduction in reductions):
-        yield gen.replace(body=replace(gen.body, {reduction: _written_out(reduction) for reduction in reductions}))
+        yield gen.replace(body=replace(gen.body, {reduction: written_out(reduction) for reduction in reductions}))
 
 
 def _is_short(reduction: Red) -> bool:
     steps, parts = sizes.product(axis.extent for axis in reduction.axes), list(postorder(*reduction.children))
     simple = not any(isinstance(part, Red | Loop) for part in parts)
     return simple and isinstance(steps, int) and steps <= UNROLLED_STEPS and steps * len(parts) <= UNROLLED_TERMS
-
-
-def _written_out(reduction: Red) -> Term:
-    total = reduction.init
-    for point in itertools.product(*(range(sizes.typical(axis.extent)) for axis in reduction.axes)):
-        term = instantiate(reduction.body, reduction.axes, at_axes(point))
-        total = instantiate(reduction.op.body, reduction.op.params, (total, term))
-    return total
 
 
 RULES = (tile, vectorise, unroll)

@@ -24,13 +24,14 @@ class Aim(NamedTuple):
     """Bytes of shared memory that are left."""
     width: int = 0
     """A thread's run of elements, or a fragment's length along the axis that is then reduced."""
-    team: tuple[tuple[str, Any], ...] = ()
+    inside: tuple[tuple[str, Any], ...] = ()
+    """Tunables that were chosen with the tile, for its teams or its streams."""
     is_square: bool = False
 
     @property
     def family(self) -> tuple[Any, ...]:
         """One tile of each family is enough to tell which structure wins."""
-        return self.level, self.fragment, self.primitive, self.roles, self.team, self.is_square
+        return self.level, self.fragment, self.primitive, self.roles, self.inside, self.is_square
 
 
 Proposal: TypeAlias = tuple[Tunables, Aim]

@@ -21,7 +21,7 @@ from rise.backend.frame import Frame
 from rise.backend.launches import consumer_registers
 from rise.backend.mma import Tiling
 from rise.backend.pipelines import step_counts
-from rise.backend.units import block_count, tile_counts
+from rise.backend.units import block_count, tile_counts, tile_total
 from rise.hardware.declarations import BoxCopy, Descriptor
 from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
@@ -32,15 +32,18 @@ from rise.ir.lowered import (
     AddFragment,
     AsFragment,
     AsMatrix,
+    Bordered,
     Copy,
     FoldTiles,
     MapAt,
     MapBlocks,
     MapFragment,
     Mma,
+    Overlap,
     Pipeline,
     ReduceFragment,
     Spread,
+    Stream,
     Sweep,
     Vector,
 )
@@ -50,7 +53,7 @@ from rise.ir.terms import Term
 from rise.ir.traverse import postorder
 from rise.ir.types import Type, leaf_types, scalar_of, typical_elements
 from rise.rules.analysis import is_unbounded
-from rise.strategies import team_cost, thread_cost
+from rise.strategies import stencil_cost, team_cost, thread_cost
 from rise.strategies.footprints import bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
@@ -106,6 +109,15 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
     match term:
         case MapBlocks():
             return _launch(term, frame, total)
+        case Bordered():
+            return total._replace(span=total.span - LAUNCH)
+        case Overlap():
+            return total.then(stencil_cost.overlap(term, frame))
+        case Stream():
+            return total.then(stencil_cost.stream(term, frame))
+        case MapAt(axes, Stream(), shape):
+            tiles = math.prod(frame.shape(axes)) // math.prod(shape or ())
+            return total.times(tiles, -(-tiles * THREADS["warp"] // frame.threads))
         case MapAt(level=level):
             return thread_cost.tiles_in_memory(term, frame, total) if frame.sink else _units(frame, level, total)
         case Pipeline():
@@ -170,7 +182,7 @@ def _blocks_at_once(term: MapBlocks, target: Target, block: Usage) -> int:
 def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     target, together = frame.target, math.prod(term.cluster or ())
     at_once = _blocks_at_once(term, target, block._replace(shared_bytes=block.shared_bytes + frame.private_bytes))
-    tiles = math.prod(map(sizes.typical, tile_counts(term))) * together
+    tiles = sizes.typical(tile_total(term, frame.hole)) * together
     each = -(-tiles // target.multiprocessors)
     start, waves = BLOCK_START + block.startup + CLUSTER_START * (together > 1), -(-each // at_once)
     alone = waves * block.span + (start if term.resident else waves * start)
@@ -181,7 +193,8 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     for read in reads_in(term, "global"):
         touched[read.array] += bytes_touched(read, {})
     traffic: float = sum(min(size, _bytes(array.type)) for array, size in touched.items())
-    traffic += sum(_bytes(variable.type) for variable in frame.sink) + EVICTED * tiles * block.reread_bytes
+    traffic += min(sum(_bytes(variable.type) for variable in frame.sink), _bytes(term.type))
+    traffic = (tiles * block.l2_bytes if frame.hole else traffic) + EVICTED * tiles * block.reread_bytes
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle
     # Limits that are near each other interfere, which a high norm stands for.

@@ -48,6 +48,8 @@ class Derivation:
     stages: tuple[Stage, ...]
     rules: tuple[Any, ...] = field(default=(), compare=False, metadata={"stored": False})
     """Those that were given beside the built-in ones."""
+    fuse: bool = True
+    """Whether stencils were fused with the stages that they read."""
 
     @property
     def steps(self) -> tuple[Step, ...]:
@@ -67,7 +69,7 @@ def replay(stage: Stage, term: Term, rules: Mapping[str, Rule], target: Target) 
         try:
             term = _apply(step, term, rules, target)
         except RiseError as error:
-            raise StrategyError(f"step {number} ({step.rule}) of {stage.title}: {error}") from error
+            raise StrategyError(f"step {number} ({step.rule}) of {stage.title.splitlines()[0]}: {error}") from error
     return term
 
 

@@ -17,7 +17,7 @@ from rise.backend.frame import Frame
 from rise.hardware.declarations import Contraction
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Bind, Gen
-from rise.ir.lowered import MapBlocks, Pipeline, Tile, Tiled, is_open
+from rise.ir.lowered import Fused, MapBlocks, Pipeline, Tile, Tiled, is_open
 from rise.ir.terms import Term
 from rise.ir.types import ArrayType
 from rise.strategies.aims import Aim, Tunables
@@ -156,13 +156,14 @@ class Extractor:
             if isinstance(node, Pipeline):
                 tunables = tunables | ring_depth(node, aim, chosen[0].usage)
             children = [chosen[n].term if n in chosen else child for n, child in enumerate(node.children)]
-            term = node.with_children(children, **tunables) if chosen else node
+            term = node.with_children(children, **tunables) if chosen else sized
             try:
                 usage = usage_of(term, frame, [part.usage for part in parts])
             except ScheduleError:
                 continue
             if not aim.room or usage.shared_bytes - own_shared_bytes(term, frame) <= aim.room:
                 kind = (type(node), *(getattr(node, name, None) for name in _STRUCTURAL))
+                kind += (len(node.body.binds),) if isinstance(node, Fused) else ()
                 kinds = frozenset({kind}).union(*(part.kinds for part in parts))
                 yield Choice(node, tunables, chosen, aim, term, usage, kinds)
 

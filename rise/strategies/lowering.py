@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from rise.backend.check import check
+from rise.backend.check import axes_of, check
 from rise.backend.frame import Frame
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.build import substitute
 from rise.ir.errors import ScheduleError, StrategyError
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Red, Store
+from rise.ir.lowered import Fuse
 from rise.ir.nests import loops_once
 from rise.ir.normalise import normalise
 from rise.ir.terms import Lambda, Name, Term, Var
@@ -58,11 +59,16 @@ class _Schedule:
 
 class Lowerer:
     def __init__(
-        self, program: Lambda, memories: Sequence[Sequence[Memory | None]], target: Target, rules: Sequence[Any] = ()
+        self,
+        program: Lambda,
+        memories: Sequence[Sequence[Memory | None]],
+        target: Target,
+        rules: Sequence[Any] = (),
+        fuse: bool = True,
     ) -> None:
-        self.target, self.extra = target, tuple(rules)
+        self.target, self.extra, self.fuse = target, tuple(rules), fuse
         self.rules: Mapping[str, Rule] = rules_for(target, rules)
-        self.grouped = group(normalise(program, memories))
+        self.grouped, self.reasons = group(normalise(program, memories), target, fuse)
         self.jobs: list[_Job] = []
         self._rebuilt(self._note)
 
@@ -125,7 +131,9 @@ class Lowerer:
     def _lowering(self, schedules: Sequence[_Schedule]) -> Lowering:
         stages = tuple(Stage(job.title, own.steps) for job, own in zip(self.jobs, schedules, strict=True))
         terms, total = (own.term for own in schedules), sum(own.milliseconds for own in schedules)
-        return Lowering(self._rebuilt(lambda *_: next(terms)), Derivation(self.target.name, stages, self.extra), total)
+        return Lowering(
+            self._rebuilt(lambda *_: next(terms)), Derivation(self.target.name, stages, self.extra, self.fuse), total
+        )
 
     def _note(self, bind: Bind, runs: int) -> Term:
         value = bind.value
@@ -133,7 +141,14 @@ class Lowerer:
             value = value.with_children([value.op, *(part.replace(level="grid") for part in value.children[1:])])
         else:
             value = value.replace(level="program")
-        self.jobs.append(_Job(_title(bind), value, Frame(self.target, sink=bind.variables), runs))
+        self.jobs.append(
+            _Job(
+                "\n  ".join([_title(bind), *self.reasons.get(bind.variables[0], ())]),
+                value,
+                Frame(self.target, sink=bind.variables),
+                runs,
+            )
+        )
         return value
 
     def _rebuilt(self, schedule: Callable[[Bind, int], Term]) -> Lambda:
@@ -169,7 +184,9 @@ def _title(bind: Bind) -> str:
     """Says what a group computes, and from what."""
     value = bind.value
     shape = "combine"
-    if isinstance(value, Gen):
+    if isinstance(value, Fuse):
+        shape = f"stencil({', '.join(map(str, axes_of(value)))})"
+    elif isinstance(value, Gen):
         loops = (loop for loop in loops_once(value.body) if isinstance(loop, Red))
         reductions = (f" {loop.keyword}({', '.join(map(str, loop.axes))})" for loop in loops)
         shape = f"gen({', '.join(map(str, value.axes))}){''.join(list(reductions)[:4])}"

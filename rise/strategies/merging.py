@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from rise.ir.accesses import by_locality, reads_in
 from rise.ir.build import as_one, at_axes, instantiate, items, replace, size_of
 from rise.ir.indexed import Bind, Gen, Prefix, Read, Red, Store
-from rise.ir.nests import loops_once, reductions_once
+from rise.ir.nests import SHORT_LOOP, loops_once, reductions_once
 from rise.ir.operators import side_by_side
 from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Term, Var, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import ArrayType, typical_elements
-from rise.rules.analysis import SHORT_LOOP, main_reduction, reduced_contraction
+from rise.rules.analysis import main_reduction, reduced_contraction
 
 # The most scalars that one merged stage gives, and the most reductions that one kernel does one after another.
 MOST_RESULTS, MOST_REDUCTIONS = 16, 4
@@ -24,18 +25,23 @@ READS_FOLLOWED, STAGES_BACK = 48, 12
 
 def merge_reductions(store: Store) -> Store:
     """Reductions that take the same elements in the same order become one, of tuples. Unused stages go."""
-    stages: dict[object, Bind] = {variable: bind for bind in store.binds for variable in bind.variables}
-    position = {variable: number for number, variable in enumerate(stages)}
-
-    def needed(term: Term) -> list[Bind]:
-        return [stages[name] for name in sorted(term.free.intersection(stages), key=position.__getitem__)]
-
-    used = set(postorder(*needed(store.body), children=needed))
+    stages: dict[Any, Bind] = {variable: bind for bind in store.binds for variable in bind.variables}
+    used = set(postorder(store.body, children=lambda term: [stages[name] for name in term.free if name in stages]))
     binds = [bind for bind in store.binds if bind in used or isinstance(bind.value, Var)]
     for members in _siblings(binds, stages):
         stages.update(dict.fromkeys((merged := _as_one(members)).variables, merged))
+    return in_order(store, binds, stages)
+
+
+def in_order(store: Store, binds: Sequence[Bind], stages: Mapping[Any, Bind]) -> Store:
+    """`binds`, each replaced by the stage that now gives its variables, and each after those that it needs."""
+    position = {variable: number for number, variable in enumerate(stages)}
+
+    def needed(term: Term) -> list[Bind]:
+        return [stages[name] for name in sorted((x for x in term.free if x in stages), key=position.__getitem__)]
+
     ordered = postorder(*(stages[bind.variables[0]] if bind.variables else bind for bind in binds), children=needed)
-    return store.replace(binds=tuple(ordered))  # type: ignore[arg-type]
+    return store.replace(binds=tuple(ordered))
 
 
 def _siblings(binds: Sequence[Bind], stages: Mapping[object, Bind]) -> list[list[Bind]]:

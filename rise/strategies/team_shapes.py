@@ -138,7 +138,7 @@ class _Work:
                 "sizes": tuple((tile | cut)[axis] for axis in self.term.axes),
                 "threads": shape.lanes * shape.teams,
             }
-            yield block, Aim("team", team=tuple(team.items()))
+            yield block, Aim("team", inside=tuple(team.items()))
 
     def _cuts(self, tile: dict[Axis, int]) -> Iterator[dict[Axis, int]]:
         """Blocks may share the shared axes too, if the reductions that each then repeats are short."""

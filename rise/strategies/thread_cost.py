@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -11,11 +12,12 @@ from rise.backend.register_tiles import run_in_tile, steps_at_once
 from rise.backend.shared_tiles import CHUNK
 from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
-from rise.ir.accesses import address, memory_of, space_of, typical_step
+from rise.ir.accesses import address, memory_of, reads_in, space_of, typical_step
 from rise.ir.build import at_axes
 from rise.ir.indexed import THREADS, WARP, Gen, Read, Red
 from rise.ir.lowered import MapAt, Vector
 from rise.ir.sizes import Axis
+from rise.ir.stencils import is_windowed
 from rise.ir.terms import Idx, Term
 from rise.ir.types import scalar_of, shape_of
 from rise.strategies.footprints import Formula, all_reads, bytes_touched, formula_of, touched
@@ -24,6 +26,8 @@ from rise.strategies.usage import MEMORY_LATENCY, Usage
 DEPENDENT_ISSUE = 4
 LOADS_IN_FLIGHT = 8
 INDEX_WORK = 6
+# An estimate: the share of an array that each further tap of a window fetches again.
+TAP_MISSES = 0.2
 
 # For each axis, from the last: how many lanes of a warp lie along it, and how far apart.
 Lanes = list[tuple[Axis, int, int]]
@@ -98,9 +102,24 @@ def tiles_in_memory(term: MapAt, frame: Frame, unit: Usage) -> Usage:
     # Warps that each take part of a sector count on the caches to keep it for the others.
     crosswise = [x for x in formula.reads if space_of(x.array) == "global" and lanes and _is_crosswise(x, lanes[0][0])]
     asked = (tiles * math.prod(shape) / WARP * touched(read, lanes, SECTOR) * SECTOR for read in crosswise)
-    again = sum(max(size - bytes_touched(read, tile), 0) for read, size in zip(crosswise, asked, strict=True))
+    again: float = sum(max(size - bytes_touched(read, tile), 0) for read, size in zip(crosswise, asked, strict=True))
+    # So do reads of an array's neighbouring elements.
+    again += sum(TAP_MISSES * (taps - 1) * moved[array] for array, taps in _taps(body).items())
     total = total._replace(local=total.local + lines, l2_bytes=traffic, incoming_bytes=traffic, reread_bytes=again)
     return total.no_faster_than_pipes()
+
+
+@lru_cache(maxsize=64)
+def _taps(tile: Gen | Vector) -> dict[Term, int]:
+    """How many times each element is read, of the arrays that are read through windows."""
+    reads = defaultdict(list)
+    for read in reads_in(tile.body, "global"):
+        reads[read.array].append((read, tile.axes))
+    return {
+        array: sum(sizes.trips(x for x in read.free.difference(tile.axes) if isinstance(x, Axis)) for read, _ in own)
+        for array, own in reads.items()
+        if is_windowed(own)
+    }
 
 
 def _is_crosswise(read: Read, along: Axis) -> bool:

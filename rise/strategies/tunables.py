@@ -17,13 +17,16 @@ from rise.ir.lowered import (
     AsMatrix,
     Copy,
     FoldTiles,
+    Fuse,
     MapAt,
     MapBlocks,
     MapTeams,
     Mma,
+    Overlap,
     Pipeline,
     ReduceFragment,
     Spread,
+    Stream,
     Sweep,
     Vector,
 )
@@ -33,6 +36,7 @@ from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of, typical_elements
 from rise.strategies.aims import Aim, Proposal, Shape, Tunables, extent_of
 from rise.strategies.contraction_tiles import fold_step, product_blocks, register_blocks, unit_fragments
+from rise.strategies.stencil_tiles import stencil_blocks
 from rise.strategies.team_shapes import team_blocks
 from rise.strategies.usage import Usage
 
@@ -45,6 +49,10 @@ PRIVATE_BYTES = 32 << 10
 def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
     """Values for the open fields of any term but a launch."""
     match term:
+        case MapAt() | Stream() if aim.level == "stream":
+            return [{name: value for name, value in aim.inside if name in term.field_names()}]
+        case Overlap() | Stream():
+            return [{}] * (aim.level == "overlap" and isinstance(term, Overlap))
         case MapAt(level=level) if not frame.sink:
             return unit_fragments(term, frame, aim) if aim.fragment and level == aim.level else []
         case MapAt(axes) if space_of(frame.sink[0]) == "shared":
@@ -57,7 +65,7 @@ def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
         case Copy(axes, body, ChunkCopy()) if frame.ahead == "producer" and box_of(body, axes):
             return []
         case MapTeams():
-            return [dict(aim.team)] * bool(aim.team)
+            return [dict(aim.inside)] * bool(aim.inside)
         case FoldTiles():
             return [{"sizes": fold_step(term, aim)}] * aim.fragment
         case ReduceFragment():
@@ -91,6 +99,10 @@ def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: i
     def speed(product: Mma) -> tuple[float, int]:
         return contraction_of(product).rate, min(extent_of(product.roles[0]), contraction_of(product).rows)
 
+    if isinstance(term.body, Fuse):
+        walks = [part for part in below if isinstance(part, Stream)]
+        yield from stencil_blocks(term.body.body, (walks[0].down, walks[0].across) if walks else None, frame)
+        return
     target, sums = frame.target, 1 + any(isinstance(part, AddFragment) for part in below)
     products = {(part.primitive, part.roles): part for part in below if isinstance(part, Mma)}
     for product in sorted(products.values(), key=speed, reverse=True):

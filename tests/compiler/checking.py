@@ -53,13 +53,17 @@ def check_variants(function, *args, expected=None, tolerance=0.0, limit=5, **opt
     program = rise.program(function)
     expected = function(*args) if expected is None else expected
     kernels = [program.compile(*args, **options), *program.explore(*args, limit=limit, **options)]
+    check_kernels(kernels, args, expected, tolerance)
+    return kernels
+
+
+def check_kernels(kernels, args, expected, tolerance=0.0):
     for kernel in {kernel.source: kernel for kernel in kernels}.values():
         try:
             assert_same(kernel(*args), expected, tolerance)
         except (AssertionError, rise.RiseError) as error:
             error.add_note(str(kernel.derivation))
             raise
-    return kernels
 
 
 def rules_in(kernel):

@@ -27,6 +27,9 @@ inline __device__ f32 round_tf32(f32 x) {
 }
 
 template <class Int> __device__ Int floor_quotient(Int a, Int b) {
+  typedef typename Bits<sizeof(Int)>::type Unsigned;
+  const Int sign = a >> (8 * sizeof(Int) - 1);
+  if (b > 0) return Int(sign ^ Int(Unsigned(a ^ sign) / Unsigned(b)));
   if (b == 0 || b == -1) return Int(u64(a) * u64(b));
   return Int(a / b - (a % b != 0 && (a < 0) != (b < 0)));
 }

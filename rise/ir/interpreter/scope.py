@@ -14,10 +14,10 @@ from rise.ir.interpreter import scalars
 from rise.ir.interpreter.deferred import Shape
 from rise.ir.interpreter.leaves import Leaf, Value, elementwise
 from rise.ir.interpreter.schedule import Axes, Scheduler, narrowed_inside
-from rise.ir.sizes import Axis, Binary, Size, Symbol, monomials
+from rise.ir.sizes import Axis, Size, Symbol
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Name, Op, Table, Term, Tuple, Var
 from rise.ir.types import Type, shape_of
-from rise.ir.values import NDArray, size_value
+from rise.ir.values import NDArray, index_values, size_value
 
 MOST_AXES = 62
 """NumPy allows 64, and a reduction works with two of its own."""
@@ -111,37 +111,9 @@ def _index(term: Idx, scope: Scope) -> Value:
     axes, sizes = tuple(term.free), scope.sizes
 
     def compute(*points: NDArray) -> NDArray:
-        return np.asarray(_integer(term.value, dict(zip(axes, points, strict=True)), sizes), np.int64)
+        return np.asarray(index_values(term.value, dict(zip(axes, points, strict=True)), sizes), np.int64)
 
     return elementwise(compute, [scope.names[axis] for axis in axes], term.type) if axes else Leaf(compute())
-
-
-_INTEGER_OPERATORS = {
-    "//": np.floor_divide,
-    "exact": np.floor_divide,
-    "%": np.remainder,
-    "min": np.minimum,
-    "max": np.maximum,
-}
-
-
-def _integer(size: Size, axes: Mapping[Any, NDArray], sizes: Mapping[Symbol, int]) -> Any:
-    match size:
-        case int():
-            return np.int64((size + (1 << 63)) % (1 << 64) - (1 << 63))
-        case Symbol():
-            return np.int64(size_value(size, sizes))
-        case Axis():
-            return axes[size]
-        case Binary(operator, left, right):
-            return _INTEGER_OPERATORS[operator](_integer(left, axes, sizes), _integer(right, axes, sizes))
-    total = np.int64(0)
-    for atoms, coefficient in monomials(size):
-        product = _integer(coefficient, axes, sizes)
-        for atom in atoms:
-            product = product * _integer(atom, axes, sizes)
-        total = total + product
-    return total
 
 
 @meaning.register

@@ -31,7 +31,9 @@ from rise.ir.lowered import (
     WHOLE,
     AddFragment,
     AsMatrix,
+    Bordered,
     FoldTiles,
+    Fused,
     MapBlocks,
     MapFragment,
     Mma,
@@ -126,7 +128,9 @@ def _cuts(term: Tiled | FoldTiles, scope: Scope) -> list[list[range]]:
 def _map_tiles(term: Tiled, scope: Scope) -> Any:
     inside = scope.enter(term)
     lengths = (len(scope.range(axis)) for axis in term.axes)
-    count = math.prod(-(-length // size) for length, size in zip(lengths, term.sizes or (), strict=False) if size)
+    count = math.prod(
+        -(-length // (size or length or 1)) for length, size in zip(lengths, term.sizes or (), strict=False)
+    )
     if not isinstance(term, MapBlocks) or not 1 < count <= MOST_TILES:
         return inside.run(term.body)
     cuts = _cuts(term, scope)
@@ -190,5 +194,17 @@ def _reshape(term: Reshape, scope: Scope) -> Value:
 
 
 @meaning.register
-def _as_matrix(term: AsMatrix, scope: Scope) -> Any:
-    return scope[term.fragment]
+def _bordered(term: Bordered, scope: Scope) -> Value:
+    def patched(whole: Leaf, interior: Leaf) -> Leaf:
+        array, box = np.array(whole.lifted(scope.depth).array), zip(term.corner, interior.shape, strict=True)
+        array[(slice(None),) * scope.depth + tuple(slice(start, start + length) for start, length in box)] = (
+            interior.array
+        )
+        return Leaf(array, scope.depth)
+
+    return unflatten(term.type, map(patched, *(flatten(scope[part]) for part in term.children)))
+
+
+@meaning.register
+def _unchanged(term: AsMatrix | Fused, scope: Scope) -> Any:
+    return scope[term.children[0]]

@@ -46,7 +46,7 @@ def _border(mode: str, index: Size, length: Size) -> Size:
     if mode != "edge":
         period = 2 * length if mode == "symmetric" else sizes.maximum(2 * length - 2, 1)
         index = sizes.minimum(index % period, period - (mode == "symmetric") - index % period)
-    return sizes.maximum(sizes.minimum(index, length - 1), 0)
+    return sizes.clamp(index, length)
 
 
 def pad_with(stages: Stages, pattern: Pad, leaf: Leaf, fill: Leaf) -> Leaf:
