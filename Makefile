@@ -17,7 +17,7 @@ lint: $(INSTALLED)
 demo: $(INSTALLED)
 	$(BIN)/python examples/matmul.py
 
-# Needs a GPU. For example: make bench ARGS="--sweep --json sweep.json"
+# Needs a GPU. For example: make bench ARGS="--sweep --json sweep.json", or ARGS=--pipelines
 bench: $(INSTALLED)
 	@nvidia-smi -L >/dev/null 2>&1 || { echo "The benchmarks need an NVIDIA GPU."; exit 1; }
 	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install --quiet torch

@@ -8,20 +8,22 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
-from workloads import WORKLOADS
+from workloads import IMAGE, WORKLOADS, Workload, stencil
 
 import rise
 
 
-def product(m, n, k):
+def product(m: int, n: int, k: int) -> None:
     rise.program(np.matmul).compile(rise.Array((m, k), rise.f16), rise.Array((k, n), rise.f16), target="sm_90")
 
 
-def chain(operations):
-    def elementwise(x, y):
+def chain(operations: int) -> None:
+    def elementwise(x: Any, y: Any) -> Any:
         for step in range(operations // 2):
             x = x * y + step
         return x
@@ -29,8 +31,8 @@ def chain(operations):
     rise.program(elementwise).compile(*[rise.Array((1000, 1000), rise.f32)] * 2, target="sm_90")
 
 
-def reductions(operations):
-    def centred(x):
+def reductions(operations: int) -> None:
+    def centred(x: Any) -> Any:
         for _ in range(operations // 2):
             x = x - x.max(axis=1, keepdims=True)
         return x
@@ -38,7 +40,16 @@ def reductions(operations):
     rise.program(centred).compile(rise.Array((1000, 1000), rise.f32), target="sm_90")
 
 
-def emulated(size):
+def pipeline(stages: int) -> None:
+    def filtered(image: Any) -> Any:
+        for weights in np.random.default_rng(0).dirichlet(np.ones(9), stages).tolist():
+            image = stencil(rise, image, weights)
+        return image
+
+    rise.program(filtered).compile(rise.Array(IMAGE, rise.f32), target="sm_90")
+
+
+def emulated(size: int) -> None:
     ones = np.ones((size, size), np.float16)
     assert (rise.program(np.matmul)(ones, ones) == size).all()
 
@@ -48,18 +59,19 @@ COLD_JOBS = {
     **{f"to CUDA text, product {m} x {n} x {k}": partial(product, m, n, k) for m, n, k in SHAPES},
     **{f"to CUDA text, {n} elementwise operations": partial(chain, n) for n in (100, 1000)},
     **{f"to CUDA text, {n} operations, half of them reductions": partial(reductions, n) for n in (100, 1000)},
+    **{f"to CUDA text, {n} differing 3 x 3 stencils": partial(pipeline, n) for n in (10, 100)},
     "512 x 512 x 512 product in the emulator": partial(emulated, 512),
 }
 
 
-def time_cold_job(name):
+def time_cold_job(name: str) -> None:
     start = time.perf_counter()
     COLD_JOBS[name]()
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(f"{name:60}{time.perf_counter() - start:6.2f} s {megabytes:5} MB", flush=True)
 
 
-def million_elements(shapes):
+def million_elements(shapes: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
     """The shapes with their long axes shortened alike, so that the largest array has about a million elements."""
     largest = max(shapes, key=math.prod)
     scale = (2**20 / math.prod(largest)) ** (1 / max(sum(size > 128 for size in largest), 1))
@@ -70,7 +82,7 @@ def million_elements(shapes):
 SMALLER = {"minplus": [(100, 100)] * 2, "nbody": [(1024, 4)], "attention": [(1, 4, 512, 128)] * 3}
 
 
-def time_interpreter(name, workload):
+def time_interpreter(name: str, workload: Workload) -> None:
     dtype = getattr(rise, workload.dtype).dtype
     random = np.random.default_rng(0)
     args = [
@@ -84,7 +96,7 @@ def time_interpreter(name, workload):
     print(f"interpreter, {name:20}{ours * 1e3:9.2f} ms, {ours / numpy:5.2f} times NumPy's", flush=True)
 
 
-def main():
+def main() -> None:
     for name in COLD_JOBS:
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"RISE_CACHE_DIR": cache, "RISE_DEVICE": "emulator"}

@@ -33,7 +33,7 @@ class Measurement:
 
     @property
     def best_peer(self) -> str | None:
-        peers = [name for name in self.milliseconds if name != "rise"]
+        peers = [name for name in self.milliseconds if name in PEERS]
         return min(peers, key=self.milliseconds.__getitem__, default=None)
 
     @property
@@ -98,13 +98,14 @@ def measure(name: str, workload: Workload, peers: Sequence[str]) -> Measurement:
     except Exception as error:
         found.failures["rise"] = f"{type(error).__name__}: {error}"
         return found
-    for peer in peers:
+    variants = {name: partial(checked_variant, name) for name in workload.kernels if name != "rise"}
+    for other, prepare in (variants | {peer: PEERS[peer] for peer in peers}).items():
         try:
-            contender = PEERS[peer](workload, inputs)
+            contender = prepare(workload, inputs)
             contender.seconds(1)
-            contenders[peer] = contender
+            contenders[other] = contender
         except Exception as error:
-            found.failures[peer] = f"{type(error).__name__}: {error}"
+            found.failures[other] = f"{type(error).__name__}: {error}"
         torch.cuda.empty_cache()
     found.milliseconds = interleaved_milliseconds(contenders)
     return found
@@ -120,18 +121,28 @@ def random_inputs(workload: Workload) -> list[torch.Tensor]:
 
 
 def checked_program(workload: Workload, inputs: Sequence[torch.Tensor], found: Measurement) -> Contender:
-    program = rise.program(over(rise, workload))
     torch.cuda.synchronize()
     start = time.perf_counter()
+    program = workload.kernels["rise"](*inputs) if "rise" in workload.kernels else rise.program(over(rise, workload))
     result = program(*inputs)
     torch.cuda.synchronize()
     found.first_seconds = time.perf_counter() - start
-    found.launches = len(program.compile(*inputs).launches)
+    found.launches = len((program if isinstance(program, rise.Kernel) else program.compile(*inputs)).launches)
     found.floor_ms = workload.floor_ms(sum(tensor.nbytes for tensor in (*inputs, result)))
     found.error = relative_error(workload, inputs, result)
-    if not found.error <= (TF32_TOLERANCE if workload.allows_tf32 else TOLERANCES[workload.dtype]):
-        raise ArithmeticError(f"the result is wrong by {found.error:.2g} of the reference's norm")
+    check_error(workload, found.error)
     return Contender(program, inputs)
+
+
+def checked_variant(name: str, workload: Workload, inputs: Sequence[torch.Tensor]) -> Contender:
+    kernel = workload.kernels[name](*inputs)
+    check_error(workload, relative_error(workload, inputs, kernel(*inputs)))
+    return Contender(kernel, inputs)
+
+
+def check_error(workload: Workload, error: float) -> None:
+    if not error <= (workload.tolerance or (TF32_TOLERANCE if workload.allows_tf32 else TOLERANCES[workload.dtype])):
+        raise ArithmeticError(f"the result is wrong by {error:.2g} of the reference's norm")
 
 
 def relative_error(workload: Workload, inputs: Sequence[torch.Tensor], result: torch.Tensor) -> float:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
-from workloads import TENSOR_FLOPS, Workload, product
+from workloads import TENSOR_FLOPS, WORKLOADS, Workload, jacobi, product
 
 TF32_FLOPS, BYTE_OPERATIONS = TENSOR_FLOPS / 2, TENSOR_FLOPS * 2
 
@@ -34,6 +35,14 @@ histogram = per_library(
     rise=lambda xp, values: xp.scatter(xp.add, xp.zeros(256, xp.i64), values, 1),
     torch=lambda xp, values: xp.bincount(values, minlength=256),
     jax=lambda xp, values: xp.bincount(values, length=256),
+)
+
+# The peers unroll the loop, as they do in jacobi_x32.
+UNROLLED_JACOBI = WORKLOADS["jacobi_x32"]
+iterated_jacobi = per_library(
+    rise=lambda xp, grid: xp.iterate(lambda state: jacobi(xp, state), grid, 32),
+    torch=UNROLLED_JACOBI.function,
+    jax=UNROLLED_JACOBI.function,
 )
 
 
@@ -71,6 +80,7 @@ def convolution(layout: str, in_rise: Callable[..., Any]) -> Workload:
 SQUARES = [(4096, 4096)] * 2
 
 PER_LIBRARY = {
+    "jacobi_x32_iterate": replace(UNROLLED_JACOBI, function=iterated_jacobi),
     "gemm_f32_split": Workload(split_product, "float32", SQUARES, 3 * 2**37 / TF32_FLOPS),
     "gemm_tf32": Workload(tf32_product, "float32", SQUARES, 2**37 / TF32_FLOPS, allows_tf32=True),
     "gemm_i8": Workload(byte_product, "int8", SQUARES, 2**37 / BYTE_OPERATIONS, reference=lambda xp, a, b: a @ b.T),

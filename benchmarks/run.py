@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from per_library import PER_LIBRARY
+from pipelines import PIPELINES, summary
 from sweeps import ARRAYS, PRODUCTS
 from workloads import DTYPES, WORKLOADS, Workload, gemm
 
@@ -24,8 +25,7 @@ if TYPE_CHECKING:
 
 PEERS = ("torch", "compile", "jax")
 NAMED = WORKLOADS | PER_LIBRARY
-STENCILS_AND_RECORDS = ("jacobi", "heat3d", "blur17", "unsharp", "harris", "jacobi_x32", "particles")
-DEFAULT = [name for name in NAMED if name not in STENCILS_AND_RECORDS]
+DEFAULT = [name for name in NAMED if name != "particles"]
 WORST_SHOWN = 5
 
 
@@ -49,30 +49,35 @@ def parse_options() -> tuple[dict[str, Workload], Sequence[str], Path | None]:
         action="store_true",
         help="reductions, scans, normalisations, transposes and batched products of many shapes and types",
     )
+    parser.add_argument(
+        "--pipelines",
+        action="store_true",
+        help="the six image pipelines at three sizes: fused with slide (rise), fused with slices, and unfused",
+    )
     parser.add_argument("--match", type=re.compile, metavar="REGEX", help="keep only the workloads with such a name")
     parser.add_argument("--peers", help=f"any of {','.join(PEERS)}; by default all, or torch with --gemm or a sweep")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the measurements here")
     options = parser.parse_args()
     swept = dict(options.gemm + [parse_gemm(text) for text in PRODUCTS if options.sweep])
     swept |= ARRAYS if options.sweep_arrays else {}
-    names = list(NAMED) if options.names == ["all"] else options.names or ([] if swept else DEFAULT)
+    names = (
+        list(NAMED) if options.names == ["all"] else options.names or ([] if swept or options.pipelines else DEFAULT)
+    )
     peers = options.peers.split(",") if options.peers else ["torch"] if swept else PEERS
     if unknown := (set(names) - set(NAMED)) | (set(peers) - set(PEERS)):
         parser.error(f"there is no workload or peer called {', '.join(sorted(unknown))}")
-    chosen = {name: NAMED[name] for name in names} | swept
+    chosen = {name: NAMED[name] for name in names} | swept | (PIPELINES if options.pipelines else {})
     kept = {name: workload for name, workload in chosen.items() if not options.match or options.match.search(name)}
     if not kept:
         parser.error(f"no workload's name matches {options.match.pattern!r}")
     return kept, peers, options.json
 
 
-def cells(found: Measurement, peers: Sequence[str]) -> list[str]:
+def cells(found: Measurement, contenders: Sequence[str]) -> list[str]:
     def show(value: object, style: str = "") -> str:
         return "-" if value is None else format(value, style)
 
-    times = [
-        "failed" if who in found.failures else show(found.milliseconds.get(who), ".4f") for who in ("rise", *peers)
-    ]
+    times = ["failed" if who in found.failures else show(found.milliseconds.get(who), ".4f") for who in contenders]
     figures = [(found.ratio, ".2f"), (found.floor_ms, ".4f"), (found.launches, "d"), (found.first_seconds, ".2f")]
     return [found.name, *times, show(found.best_peer), *(show(*figure) for figure in figures), show(found.error, ".0e")]
 
@@ -90,14 +95,15 @@ def main() -> int:
         print(first.ljust(width), *(cell.rjust(8) for cell in others), flush=True)
 
     print(torch.cuda.get_device_name())
-    print_row("workload", "rise", *peers, "best", "ratio", "floor", "launches", "first s", "error")
+    ours = list(dict.fromkeys(["rise", *(variant for workload in workloads.values() for variant in workload.kernels)]))
+    print_row("workload", *ours, *peers, "best", "ratio", "floor", "launches", "first s", "error")
     results = []
     for name, workload in workloads.items():
         try:
             found = measure(name, workload, peers)
         except Exception as error:
             found = Measurement(name, failures={"rise": f"while timing: {type(error).__name__}: {error}"})
-        print_row(*cells(found, peers))
+        print_row(*cells(found, [*ours, *peers]))
         for who, failure in found.failures.items():
             print(f"  {who}: {failure[:600]}", flush=True)
         results.append(dataclasses.asdict(found) | {"best_peer": found.best_peer, "ratio": found.ratio})
@@ -108,7 +114,9 @@ def main() -> int:
         print("\nThe worst ratios:")
         for ratio, name in ratios[:WORST_SHOWN]:
             print_row(name, f"{ratio:.2f}")
-    if failed := [result["name"] for result in results if "rise" in result["failures"]]:
+    if lines := summary({result["name"]: result["milliseconds"] for result in results}):
+        print("\nGeometric means of the pipelines' times:", *lines, sep="\n")
+    if failed := [result["name"] for result in results if result["failures"].keys() & set(ours)]:
         print("\nFailed:", *failed)
     return int(bool(failed))
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -30,6 +30,10 @@ class Workload:
     is_argmin: bool = False
     """Then `reference` gives the costs that it chooses among, since rounding may decide near ties."""
     allows_tf32: bool = False
+    tolerance: float | None = None
+    """The error allowed, if it is not the one that goes with `dtype`."""
+    kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    """Variants to time too, each compiled from the arrays. One called `rise` stands in for `function` over rise."""
 
     def floor_ms(self, bytes_moved: int) -> float:
         return 1e3 * max(bytes_moved / BYTES_PER_SECOND, self.arithmetic_seconds)
@@ -77,11 +81,11 @@ def attention(xp: Any, queries: Any, keys: Any, values: Any) -> Any:
     return softmax(xp, queries @ keys.swapaxes(-1, -2) / math.sqrt(queries.shape[-1])) @ values
 
 
-def with_border(xp: Any, x: Any) -> Any:
-    """One more element on every side, equal to its neighbour."""
+def with_border(xp: Any, x: Any, width: int = 1) -> Any:
+    """`width` more elements on every side, equal to the nearest one."""
     if xp.__name__ == "torch":
-        return xp.nn.functional.pad(x[None], [1] * (2 * x.ndim), mode="replicate")[0]
-    return xp.pad(x, 1, mode="edge")
+        return xp.nn.functional.pad(x[None], [width] * (2 * x.ndim), mode="replicate")[0]
+    return xp.pad(x, width, mode="edge")
 
 
 def stencil(xp: Any, image: Any, weights: Sequence[float]) -> Any:

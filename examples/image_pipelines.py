@@ -10,6 +10,7 @@ import rise
 
 CORNER, SIDE, CENTRE = 0.057118, 0.124758, 0.272496
 GAUSSIAN = np.array([[CORNER, SIDE, CORNER], [SIDE, CENTRE, SIDE], [CORNER, SIDE, CORNER]])
+BOX = np.ones((3, 3))
 BINOMIAL = np.outer([1, 2, 1], [1, 2, 1])
 PREWITT = np.outer([1, 1, 1], [-1, 0, 1])
 SOBEL = np.outer([1, 6, 15, 20, 15, 6, 1], [-1, -4, -5, 0, 5, 4, 1])
@@ -98,7 +99,7 @@ def unsharp(image, *, stencil=sliding):
 @rise.program
 def enhancement(image, *, stencil=sliding):
     """Denoises a u8 image, and brightens its shadows; in f32."""
-    mean = correlate(rise.f32(image), np.ones((3, 3)), stencil) / 9
+    mean = correlate(rise.f32(image), BOX, stencil) / 9
     return (2 * mean) ** 0.6
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 from per_library import PER_LIBRARY
+from workloads import jacobi
 
 import rise
 
@@ -15,6 +16,7 @@ def convolved(images, filters):
 
 
 REFERENCES = {
+    "jacobi_x32_iterate": lambda grid: jacobi(np, grid, 32),
     "gemm_f32_split": np.matmul,
     "gemm_tf32": np.matmul,
     "gemm_i8": lambda a, b: a @ b.T,
@@ -30,4 +32,5 @@ def test_a_workload_on_small_whole_numbers(name):
     shapes = [[min(n, 5 + n % 13) for n in shape] for shape in workload.shapes]
     args = [generator.integers(-3, 4, shape).astype(workload.dtype) for shape in shapes]
     found = rise.program(lambda *arrays: workload.function(rise, *arrays)).evaluate(*args)
-    assert np.array_equal(found, REFERENCES[name](*(arg.astype(np.int64) for arg in args)))
+    expected = REFERENCES[name](*(arg.astype(np.int64) for arg in args))
+    assert found.shape == expected.shape and abs(found - expected).max() < 1e-5
