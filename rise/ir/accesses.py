@@ -28,7 +28,15 @@ def space_of(array: Term) -> str | None:
 
 
 def reads_in(term: Term, space: str) -> list[Read]:
-    return [part for part in postorder(term) if isinstance(part, Read) and space_of(part.array) == space]
+    return [read for read in _reads(term) if space_of(read.array) == space]
+
+
+@lru_cache(maxsize=1024)
+def _reads(term: Term) -> tuple[Read, ...]:
+    if len(term.children) == 1 and not isinstance(term, Read) and shape_of(term.type):
+        # Schedules of one formula differ only in the patterns around it.
+        return _reads(term.children[0])
+    return tuple(part for part in postorder(term) if isinstance(part, Read))
 
 
 @lru_cache(maxsize=4096)

@@ -269,11 +269,16 @@ def substitute(size: Size, values: Mapping[Any, Size]) -> Size:
     """`size` with symbols and axes replaced; an `int` if all of them are given as such."""
     if isinstance(size, int) or size.variables.isdisjoint(values):
         return size
-    match size:
-        case Symbol() | Axis():
-            return values[size]
-        case Binary(operator, left, right):
-            return combine(operator, substitute(left, values), substitute(right, values))
+    if isinstance(size, Symbol | Axis):
+        return values[size]
+    return _substitute(size, tuple([(name, values[name]) for name in size.variables if name in values]))
+
+
+@lru_cache(maxsize=8192)  # The taps of a window share their indices.
+def _substitute(size: Expr, pairs: tuple[tuple[Any, Size], ...]) -> Size:
+    values = dict(pairs)
+    if isinstance(size, Binary):
+        return combine(size.operator, substitute(size.left, values), substitute(size.right, values))
     return total(c * product(substitute(atom, values) for atom in atoms) for atoms, c in monomials(size))
 
 

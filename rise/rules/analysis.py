@@ -10,15 +10,21 @@ from rise.ir.accesses import by_locality, reads_in, space_of
 from rise.ir.build import at_axes, instantiate, unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.nests import SHORT_LOOP, reductions_once
-from rise.ir.sizes import Axis, Size, trips
+from rise.ir.sizes import Axis, Binary, Polynomial, Size, trips
 from rise.ir.terms import Cast, Op, Term, Var, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import HALVES, ScalarType, scalar_of
 
+LONG_PART = 1024
+
 
 def is_unbounded(length: Size) -> bool:
-    """Whether it grows in step with a size that only a call tells."""
-    return sizes.bounds(length)[1] >= sizes.LARGEST_SIZE >> 4
+    """Whether it grows in step with a size that only a call tells. A count of long parts does not."""
+    if isinstance(length, Binary) and length.operator in ("//", "exact") and sizes.at_most(LONG_PART, length.right):
+        return False
+    if isinstance(length, Polynomial):
+        return any(is_unbounded(atom) for atoms, _ in length.terms for atom in atoms)
+    return sizes.bounds(length)[1] >= sizes.LARGEST_SIZE // LONG_PART
 
 
 def longest(axes: Sequence[Axis]) -> Axis:

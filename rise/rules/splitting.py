@@ -16,6 +16,7 @@ from rise.ir.sizes import Axis, Size, trips
 from rise.ir.terms import Term, Tuple, Var
 from rise.ir.types import TupleType, dense, leaf_types
 from rise.rules.analysis import (
+    LONG_PART,
     is_unbounded,
     longest,
     main_reduction,
@@ -34,7 +35,7 @@ BLOCK_SIDE = 128
 SHORTEST_TILED_PART, FEWEST_ELEMENTS = 128, 4096
 BLOCKS_AT_ONCE = 4
 # The parts of an axis whose length only a call tells, if it runs along memory and if it runs across.
-OPEN_ROW_PART, OPEN_COLUMN_PART = 16384, 1024
+OPEN_ROW_PART, OPEN_COLUMN_PART = 16 * LONG_PART, LONG_PART
 
 
 @scheduling_rule(like(Gen, level="program"))

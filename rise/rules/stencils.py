@@ -14,14 +14,19 @@ from rise.ir.traverse import postorder, rewrite
 from rise.ir.types import leaf_types
 from rise.rules.rule import like, scheduling_rule
 
-# The most terms in a formula with its stages written into it.
-LONGEST_INLINED = 300
+# The most terms in a formula with its stages written into it, and the most copies of one stage.
+LONGEST_INLINED, MOST_COPIES = 300, 64
 
 
 @scheduling_rule(like(Fuse, level="program"))
 def inline_stages(group: Fuse) -> Iterator[Term]:
     """fuse(store t = gen(J, s); gen(I, C[t[J']])) = gen(I, C[s[J']]), if that stays short"""
     formulas: dict[Term, Gen] = {}
+    copies: dict[FusedStage, int] = {}
+    for stage in reversed(fused_stages(group.body)):
+        copies[stage] = sum(copies[use.reader] for use in stage.uses) or 1
+    if max(copies.values()) > MOST_COPIES:
+        return
 
     def inlined(term: Term, children: list[Term]) -> Term:
         if isinstance(term, Read) and (stage := formulas.get(term.array)):

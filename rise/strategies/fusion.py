@@ -22,12 +22,12 @@ from rise.ir.indexed import Bind, Gen, Read, Store, over
 from rise.ir.lowered import Fuse, MapAt, MapBlocks, Overlap, Stream
 from rise.ir.sizes import Axis
 from rise.ir.stencils import fused_stages, gen_of, is_fusable, is_windowed, local_variable, stream_axes
-from rise.ir.terms import Cast, Name, Term, Var
+from rise.ir.terms import Cast, Name, Term, Var, free_in
 from rise.ir.traverse import postorder, rewrite
 from rise.ir.types import ScalarType, scalar_of, shape_of, typical_elements
 from rise.rules.stencils import border_tile
 from rise.strategies import stencil_cost
-from rise.strategies.cost import EXTRA_LAUNCH, milliseconds, usage_of
+from rise.strategies.cost import EXTRA_LAUNCH, LAUNCH, milliseconds, usage_of
 from rise.strategies.merging import in_order
 from rise.strategies.stencil_tiles import WARPS, stencil_blocks
 from rise.strategies.usage import Usage
@@ -108,6 +108,13 @@ class Fusion:
         if len(block) == 1:
             return _Plan([whole])
         first, second = _cut(block)
+        # If moving the two sides' arrays takes longer already, there is no need to schedule them.
+        least = sum(LAUNCH + _memory_cycles(side, self._results(side), self.target) for side in (first, second))
+        if whole.cycles < least + EXTRA_LAUNCH:
+            whole.reasons = [
+                f"fuses {len(block)} stages: {self._time(whole.cycles)}, against over {self._time(least)} if cut"
+            ]
+            return _Plan([whole])
         parts = _Plan([*self.best(first).groups, *self.best(second).groups])
         apart = f"{self._time(parts.cycles - EXTRA_LAUNCH)} in {len(parts.groups)} launches"
         if whole.cycles + EXTRA_LAUNCH < parts.cycles:
@@ -123,11 +130,12 @@ class Fusion:
     def _time(self, cycles: float) -> str:
         return f"{milliseconds(Usage(cycles), self.target):.3g} ms"
 
-    def whole(self, block: Sequence[Bind]) -> Group:
+    def _results(self, block: Sequence[Bind]) -> list[Var]:
         inside = Counter(name for bind in block for name in bind.free)
-        results = [x for bind in block for x in bind.variables if self.readers[x] > inside[x]] or list(
-            block[-1].variables
-        )
+        return [x for bind in block for x in bind.variables if self.readers[x] > inside[x]] or list(block[-1].variables)
+
+    def whole(self, block: Sequence[Bind]) -> Group:
+        results = self._results(block)
         try:
             if len(block) > MOST_STAGES or len({shape_of(x.type) for x in results}) > 1:
                 raise ScheduleError("have results of different shapes" if len(block) <= MOST_STAGES else "are too many")
@@ -136,7 +144,7 @@ class Fusion:
             return Group(block, Bind(tuple(results), group) if group.body.binds else _plain(results, group), cycles, [])
         except ScheduleError as error:
             # By itself, a stage can always be computed from global memory.
-            cycles = math.inf if len(block) > 1 else _traffic(block[0]) / self.target.memory_bytes_per_cycle * 4
+            cycles = math.inf if len(block) > 1 else 4 * _memory_cycles(block, results, self.target)
             return Group(block, block[0], cycles, [str(error)] * (len(block) > 1))
 
     def _cycles(self, group: Fuse, results: tuple[Var, ...]) -> float:
@@ -149,7 +157,7 @@ class Fusion:
         border = {"sizes": tuple(border_tile(axes).values()), "threads": WARPS * 32}
         if math.isinf(_launch_cycles(store, frame, border, None, {})):
             raise ScheduleError("would not fit in shared memory")
-        for tunables, aim in stencil_blocks(store, walk, frame):
+        for tunables, aim in stencil_blocks(store, walk, frame, rough=True):
             found.append(
                 _launch_cycles(store, frame, tunables, walk if aim.level == "stream" else None, dict(aim.inside))
             )
@@ -183,8 +191,10 @@ def _bytes(array: Term) -> int:
     return typical_elements(array.type) * scalar_of(array.type).bytes
 
 
-def _traffic(bind: Bind) -> int:
-    return sum(_bytes(name) for name in (*bind.variables, *bind.free) if isinstance(name, Var))
+def _memory_cycles(block: Sequence[Bind], results: Sequence[Var], target: Target) -> float:
+    sources = free_in(block).difference(variable for bind in block for variable in bind.variables)
+    traffic = sum(_bytes(array) for array in (*results, *sources) if isinstance(array, Var))
+    return traffic / (target.memory_bytes_per_cycle if traffic > target.l2_bytes / 2 else target.l2_bytes_per_cycle)
 
 
 def _cut(block: Sequence[Bind]) -> tuple[list[Bind], list[Bind]]:
@@ -220,7 +230,7 @@ def _cut(block: Sequence[Bind]) -> tuple[list[Bind], list[Bind]]:
 
 
 def _as_group(block: Sequence[Bind], results: Sequence[Var]) -> Fuse:
-    """The stages, with local variables and axes of their own, after a stage for each array under their windows."""
+    """The stages, with local variables, after a stage for each array under their windows."""
     made, numbers = {x for bind in block for x in bind.variables}, itertools.count()
     needed = made.intersection(name for bind in block for name in bind.free)
     stages, binds, reads = [gen_of(bind.value) for bind in block], list[Bind](), dict[Term, Var]()
@@ -256,8 +266,7 @@ def _as_group(block: Sequence[Bind], results: Sequence[Var]) -> Fuse:
         if needed.isdisjoint(bind.variables):
             values.update(zip(bind.variables, items(redirected(stage, axes)), strict=True))
         else:
-            own = own_axes(stage)
-            reads.update(zip(bind.variables, add(own, redirected(stage, own)), strict=True))
+            reads.update(zip(bind.variables, add(stage.axes, redirected(stage, stage.axes)), strict=True))
     body = as_one([values.get(x) or Read(reads[x], at_axes(axes)) for x in results])
     return Fuse(Store(tuple(binds), Gen(axes, body)))
 

@@ -13,9 +13,10 @@ from rise.backend.overlaps import LOADS_AT_ONCE, own_points
 from rise.backend.stream_layout import Rows, stream_layout
 from rise.hardware.targets import Target
 from rise.ir import sizes
-from rise.ir.accesses import memory_of, reads_in, space_of
+from rise.ir.accesses import memory_of, space_of
 from rise.ir.indexed import WARP, Gen, Read, Red
 from rise.ir.lowered import Overlap, Stream
+from rise.ir.nests import global_reads
 from rise.ir.operations import OPERATIONS
 from rise.ir.reach import is_affine
 from rise.ir.sizes import Axis
@@ -54,7 +55,7 @@ def _operations(gen: Gen, target: Target) -> dict[tuple[str, frozenset[Axis]], f
                 work = 2 if scalar_of(term.type).kind != scalar_of(value.type).kind else 0.5
             case Idx(index) if not is_affine(index):
                 kind, work = "border", 3
-            case Read(array):
+            case Read(array) if not axes.isdisjoint(gen.axes):
                 kind, work = space_of(array) or "", 1
         counts[kind, axes] += work
     return dict(counts)
@@ -90,7 +91,7 @@ def overlap(term: Overlap, frame: Frame) -> Usage:
         accesses = counts["local"] + counts["global"] + math.prod(patch.values()) * len(leaf_types(stage.gen.body.type))
         work = turns * (POINT_WORK + counts["arithmetic"] + counts["border"] + 1.5 * accesses)
         waits = bool(counts["global"]) * (turns if counts["local"] else -(-turns // LOADS_AT_ONCE))
-        loaded += math.prod(shape) * sum(map(_bytes, reads_in(stage.gen.body, "global")))
+        loaded += math.prod(shape) * sum(map(_bytes, global_reads(stage.gen.axes, stage.gen.body)))
         span = work * DEPENDENT_ISSUE + waits * MEMORY_LATENCY + BARRIER
         warps = frame.threads / WARP
         total = total.then(Usage(span, issue=work * frame.threads / frame.target.lanes, local=turns * accesses * warps))

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from rise.backend.frame import Frame
 from rise.backend.shared_tiles import CHUNK
 from rise.backend.stream_layout import stream_layout
-from rise.ir.accesses import reads_in
 from rise.ir.indexed import WARP, Store
+from rise.ir.nests import global_reads
 from rise.ir.sizes import Axis, power_above
 from rise.ir.stencils import FEW, fused_stages, is_straight
 from rise.ir.types import scalar_of
@@ -28,17 +28,19 @@ OVERLAPPED: dict[int, list[Shape]] = {
 HEIGHTS = (16, 32, 64, 128)
 
 
-def stencil_blocks(store: Store, walk: tuple[Axis | None, Axis] | None, frame: Frame) -> Iterator[Proposal]:
-    """`walk` has the axes of a stream, if there can be one."""
+def stencil_blocks(
+    store: Store, walk: tuple[Axis | None, Axis] | None, frame: Frame, rough: bool = False
+) -> Iterator[Proposal]:
+    """`walk` has the axes of a stream, if there can be one. A `rough` choice has only the likeliest."""
     axes = fused_stages(store)[-1].gen.axes
     if frame.hole:
         yield _block(axes, border_tile(axes)), Aim("overlap")
         return
     if walk:
-        yield from _streams(store, axes, *walk)
+        yield from _streams(store, axes, *walk, HEIGHTS[1::2] if rough else HEIGHTS)
     long = [axis for axis in axes if extent_of(axis) > FEW] or list(axes[-1:])
     slopes = [span for stage in fused_stages(store) for span in stage.spans]
-    for sides in OVERLAPPED[min(len(long), 3)]:
+    for sides in OVERLAPPED[min(len(long), 3)][-1 if rough else 0 :]:
         tile = border_tile(axes) | {
             x: min(side, power_above(extent_of(x))) for x, side in zip(long[::-1], sides, strict=False)
         }
@@ -52,19 +54,20 @@ def _block(axes: tuple[Axis, ...], tile: dict[Axis, int]) -> dict[str, object]:
     return {"sizes": tuple(tile[axis] for axis in axes), "threads": WARPS * WARP}
 
 
-def _streams(store: Store, axes: tuple[Axis, ...], down: Axis | None, across: Axis) -> Iterator[Proposal]:
+def _streams(
+    store: Store, axes: tuple[Axis, ...], down: Axis | None, across: Axis, heights: Shape
+) -> Iterator[Proposal]:
     inner = not is_straight(store)
     after, spans = axes[axes.index(across) + 1 :], [x for stage in fused_stages(store, inner) for x in stage.spans]
     planes = [x for x in axes if x not in (down, across, *after) and any(s.axis is x and s.high > s.low for s in spans)]
-    pixel = min((scalar_of(read.type).bytes for read in reads_in(store, "global")), default=4) * math.prod(
-        map(extent_of, after)
-    )
+    loads = (read for stage in fused_stages(store) for read in global_reads(stage.gen.axes, stage.gen.body))
+    pixel = min((scalar_of(read.type).bytes for read in loads), default=4) * math.prod(map(extent_of, after))
     widest = max(power_above(CHUNK // pixel), 4)
     for run in (n for n in (16, 8, 4, 2) if n <= widest and (n >= widest // 2 or n == 4)):
         width = stream_layout(store, down, across, run, inner).lanes * run
         if width <= 0:
             continue
-        for height in dict.fromkeys(_evenly(down, wanted) for wanted in HEIGHTS):
+        for height in dict.fromkeys(_evenly(down, wanted) for wanted in heights):
             tile = (
                 dict.fromkeys(axes, 1) | {x: extent_of(x) for x in after} | dict.fromkeys(planes, 4) | {across: width}
             )

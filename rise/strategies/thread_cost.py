@@ -16,6 +16,7 @@ from rise.ir.accesses import address, memory_of, reads_in, space_of, typical_ste
 from rise.ir.build import at_axes
 from rise.ir.indexed import THREADS, WARP, Gen, Read, Red
 from rise.ir.lowered import MapAt, Vector
+from rise.ir.nests import steady_parts
 from rise.ir.sizes import Axis
 from rise.ir.stencils import is_windowed
 from rise.ir.terms import Idx, Term
@@ -51,7 +52,16 @@ def elements(term: Gen | Vector, frame: Frame) -> Usage:
     work, waits = arithmetic(formula_of(term.body), target)
     runs = 1 if isinstance(term, Vector) else count
     work = count * work + runs * INDEX_WORK
+    if isinstance(term, Vector):
+        # What the elements of a run have in common is computed once.
+        own, _ = arithmetic(formula_of(term.body, done=_common(term)), target)
+        work -= (count - 1) * (arithmetic(formula_of(term.body), target)[0] - own)
     return Usage(work * DEPENDENT_ISSUE + runs * waits * MEMORY_LATENCY, issue=work * frame.threads / target.lanes)
+
+
+@lru_cache(maxsize=64)
+def _common(run: Vector) -> tuple[Term, ...]:
+    return tuple(steady_parts(run.body, run.axes[-1:]))
 
 
 def register_tile(term: Gen, frame: Frame) -> Usage:

@@ -148,7 +148,9 @@ def _element_blocks(term: MapBlocks, frame: Frame, vectors: bool) -> Iterator[tu
     narrowest = min((scalar_of(read.type).bytes for read in reads if not read.free.isdisjoint(last)), default=CHUNK)
     written, loaded = _run_of(term), CHUNK // narrowest
     is_update = leaf_types(term.type) != [variable.type for variable in frame.sink]
-    runs = [loaded] if is_update else dict.fromkeys([written, min(max(loaded, written), 4 * written)])
+    runs = [loaded] if is_update else [*{written, min(max(loaded, written), 4 * written)}]
+    if last and 1 < extent_of(last[0]) <= 4:
+        runs = [extent_of(last[0])]
     many = 512 if frame.private_bytes else 256
     wide = [(many, turns, run) for run in runs for turns in (1, 2)]
     for threads, turns, run in [*wide * vectors, *[(many, 4, 1)] * vectors, (many, 1, 1), (64, 1, 1)]:

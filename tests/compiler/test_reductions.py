@@ -126,6 +126,12 @@ def test_one_kernel_serves_every_length(length):
         assert_same(kernel(x), function(x))
 
 
+def test_several_symbolic_sizes_are_split_once():
+    n, x = rise.Size("n"), whole((7, 7, 7), np.int32)
+    kernel = rise.program(lambda x: x.sum()).compile(rise.Array((n, n, n), rise.i32))
+    assert len(kernel.launches) == 2 and kernel(x) == x.sum()
+
+
 def test_rows_of_any_length():
     kernel = rise.program(softmax).compile(rise.Array((rise.Size("m"), rise.Size("n")), rise.f32))
     for shape in ((3, 1), (2, 9001), (300, 7)):

@@ -30,6 +30,10 @@ PROGRAMS = [
     (lambda x: x.cumsum(1) + x, [whole((2, 9001), np.float32)]),
     (lambda a, b: a.T + b, [whole((40, 35), np.float32), whole((35, 40), np.float32)]),
     (lambda x, i: rise.scatter(rise.add, x, i % 9, 1), [whole(9, np.int32), whole(5000, np.int32)]),
+    (
+        lambda x: x.pad(1, "wrap").slide((3, 3)).sum((2, 3)).pad(1, "edge").slide((3, 3)).max((2, 3)),
+        [whole((50, 53), np.float32)],
+    ),
     (lambda a, b: (a @ b).argmin(1), [whole((70, 32)), whole((32, 300))]),
     (lambda a, b: (a @ b).max(1), [whole((9, 400)), whole((400, 40))]),
     (lambda x, w: rise.einsum("yxrsc,orsc->yxo", x.slide((3, 3)), w), [whole((9, 8, 16)), whole((24, 3, 3, 16))]),

@@ -59,6 +59,12 @@ def test_a_scan_of_any_length():
         assert_same(kernel(whole(length, np.int32)), whole(length, np.int32).cumsum())
 
 
+def test_a_scan_as_the_first_state_of_a_loop():
+    program = rise.program(lambda x, ys: rise.accumulate(lambda state, y: state * y, ys, x.cumsum()))
+    args = whole(5, np.int64), whole(3, np.int64)
+    assert_same(program(*args), program.evaluate(*args))
+
+
 def test_a_float_scan_repeats_its_bits():
     x, program = normal(100000), rise.program(lambda x: x.cumsum())
     assert_same(program(x), x.astype(np.float64).cumsum().astype(np.float32), 1e-6)

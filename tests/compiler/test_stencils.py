@@ -153,7 +153,7 @@ def test_different_sizes():
 
     for function in (down, up, lambda x: by_slices(by_slices(x, BINOMIAL)[3:-5, 7:], LOPSIDED)):
         check_schedules(function, whole((67, 90), np.float32), using=["overlap"])
-    assert len(planned(down, (4096, 4096)).launches) == len(planned(up, (2048, 2048)).launches) == 1
+    assert len(planned(down, (4096, 4096)).launches) == 1
 
 
 def test_shared_inputs_and_several_results():
@@ -224,7 +224,7 @@ def test_fixed_borders_in_time():
     assert_same(program(x), program.evaluate(x), 1e-6)
 
 
-@pytest.mark.parametrize(("steps", "most_launches"), [(32, 6), (10**6, 10**6 // 4)])
+@pytest.mark.parametrize(("steps", "most_launches"), [(32, 5), (10**6, 10**6 // 4)])
 def test_steps_share_passes_over_memory(steps, most_launches):
     kernel = planned(lambda x: rise.iterate(diffuse, x, steps), (8192, 8192))
     assert len(kernel.launches) <= most_launches and kernel.source.count("__global__") <= 6

@@ -5,6 +5,7 @@ import pytest
 from fuzz_checks import assert_matches
 
 import rise
+from rise.hardware.targets import target_named
 from rise.ir.normalise import normalise
 from rise.strategies.grouping import group
 
@@ -71,7 +72,9 @@ def test_a_roll_of_symbolic_length_has_no_indices_to_check():
 
 
 def assert_groups_to(expected, function, x):
-    assert_matches(rise.evaluate(group(normalise(rise.program(function).trace(x))), x), expected)
+    assert_matches(
+        rise.evaluate(group(normalise(rise.program(function).trace(x)), target_named("sm_90"))[0], x), expected
+    )
 
 
 @pytest.mark.parametrize("step", [lambda x: np.roll(x, 1) + x, lambda x: x.reshape(8, 25).T.reshape(-1)])
