@@ -86,6 +86,8 @@ class Kernel:
     def __init__(self, compiled: Compiled, captured: Sequence[Any] = (), narrowings: Sequence[Narrowing] = ()) -> None:
         self._compiled, self._captured, self._narrowings = compiled, tuple(captured), tuple(narrowings)
         self._calls: dict[Hashable, Call] = {}
+        self.measured_ms: float | None = None
+        """Its time on this machine's card, once it has been measured."""
 
     @property
     def source(self) -> str:

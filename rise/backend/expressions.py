@@ -132,12 +132,12 @@ class Expressions:
             raise ScheduleError("read: the array is not stored anywhere")
         offset: Size = 0
         guards, gathered = [], ""
-        for index, extent, stride in zip(read.indices, shape_of(read.array.type), memory.strides, strict=True):
+        for n, (index, extent) in enumerate(zip(read.indices, shape_of(read.array.type), strict=True)):
             size = size_of(index)
             if size is None:
-                gathered += f" + {self.value(index)} * {self.code.atom(stride)}"
+                gathered += f" + {self.code.text(memory.step(n, Axis(f'({self.value(index)})', sizes.LARGEST_SIZE)))}"
             else:
-                offset += self.index(size) * stride
+                offset += memory.step(n, self.index(size))
             # A loose coordinate of an empty axis has nothing to stand for it.
             if not in_range(index, extent) or (self.point != self.existing and not sizes.at_most(1, extent)):
                 text = self.value(index) if size is None else self.code.text(self.index(size))

@@ -102,16 +102,14 @@ class _Walk:
         with self.code.loop("piece", count, unroll=0) as piece:
             element = run_step(length)
             point, offset = self._point(rows, step, piece * length + element), sizes.total(())
-            for index, extent, stride in zip(
-                read.indices, shape_of(read.array.type), read.array.memory.strides, strict=True
-            ):
+            for axis, (index, extent) in enumerate(zip(read.indices, shape_of(read.array.type), strict=True)):
                 at = sizes.substitute(size_of(index) or 0, point)
                 first = sizes.substitute(at, {element: 0})
                 whole = across in index.free and sizes.within(at - first, self.run)
                 unit = self.run if whole and all(sizes.divisor_of(n) % self.run == 0 for n in (first, extent)) else 1
                 if unit == 1:
                     first = at
-                offset += (sizes.clamp(first // unit, extent // unit) * unit + at - first) * stride
+                offset += read.array.memory.step(axis, sizes.clamp(first // unit, extent // unit) * unit + at - first)
             access = global_access(self.kernel, read.array, offset, element)
             move_run(self.kernel, access, ring, (turn * count + piece) * length, length, store=False)
 

@@ -17,6 +17,7 @@ from rise.ir.types import Memory, ScalarType, dense, scalar_of, shape_of
 
 # The step taken for an index that depends on data: far enough to leave any cache line.
 SCATTERED = 1 << 20
+_ANY_INDEX = Axis("#any", sizes.LARGEST_SIZE)
 
 
 def memory_of(array: Term) -> Memory | None:
@@ -45,7 +46,7 @@ def address(read: Read) -> Size | None:
     memory = memory_of(read.array)
     if not memory or memory.space != "global" or not all(map(in_range, read.indices, shape_of(read.array.type))):
         return None
-    return sizes.total((size_of(index) or 0) * step for index, step in zip(read.indices, memory.strides, strict=True))
+    return sizes.total(memory.step(n, size_of(index) or 0) for n, index in enumerate(read.indices))
 
 
 @lru_cache(maxsize=4096)
@@ -121,10 +122,10 @@ def chunks_of(term: Term, along: Axis) -> Chunks | None:
         return None
     memory, chunk, offset = term.array.memory, 16 // scalar_of(term.type).bytes, list[Size]()
     assert memory is not None
-    for index, stride, extent in zip(term.indices, memory.strides, shape_of(term.array.type), strict=True):
+    for n, (index, extent) in enumerate(zip(term.indices, shape_of(term.array.type), strict=True)):
         if along in index.free and not in_range(index, extent):
             return None
-        offset.append(stride if (size := size_of(index)) is None else size * stride)
+        offset.append(memory.step(n, _ANY_INDEX if (size := size_of(index)) is None else size))
     at = sizes.total(offset)
     starts = (sizes.substitute(part, {along: 0}) for part in offset)
     aligned = memory.alignment % 16 == 0 and all(sizes.divisor_of(start) % chunk == 0 for start in starts)

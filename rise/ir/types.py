@@ -144,11 +144,15 @@ def leaves_of_item(whole: Type, position: int) -> slice:
     return slice(start, start + len(leaf_types(whole.items[position])))
 
 
+GROUP = 32
+
+
 @dataclass(frozen=True)
 class Memory:
     """Where a variable's elements lie.
 
     global     `strides` counts elements, and the first element's address is a multiple of `alignment` bytes.
+               With a `group_stride`, the first axis is in groups of `GROUP` that start so far apart.
     shared     The tile that the enclosing loops select, last axis contiguous. With `swizzle` bytes, the last axis
                is cut into panels that wide whose 16-byte chunks are permuted; without, rows are padded.
                Places past an axis's extent hold zero.
@@ -160,6 +164,13 @@ class Memory:
     strides: tuple[Size, ...] = ()
     alignment: int = 16
     swizzle: int = 0
+    group_stride: Size = 0
+
+    def step(self, position: int, index: Size) -> Size:
+        """How many elements an index on one axis moves from the first."""
+        if position == 0 and self.group_stride != 0:
+            return index // GROUP * self.group_stride + index % GROUP * self.strides[0]
+        return index * self.strides[position]
 
 
 def dense_strides(shape: Sequence[Size]) -> tuple[Size, ...]:

@@ -13,11 +13,11 @@ from rise.ir.lowered import Reshape
 from rise.ir.nests import loops_once
 from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Term
+from rise.ir.types import leaf_types, scalar_of
 from rise.rules.analysis import contraction_in, longest, names_in, operands
 from rise.rules.rule import like, scheduling_rule
 
-# Rows of a multiple of this many elements take 16-byte accesses of any type as they are.
-WHOLE_RUNS = 16
+WIDEST_ACCESS = 16
 # A reduced axis that is shorter than this does not fill a step of a fold.
 SHALLOW = 16
 
@@ -67,7 +67,10 @@ def _is_even(read: Read, group: Sequence[Axis]) -> bool:
 
 
 def _has_ragged_rows(gen: Gen) -> bool:
-    if len(gen.axes) < 2 or sizes.divisor_of(gen.axes[-1].extent) % WHOLE_RUNS == 0 or loops_once(gen.body):
+    if len(gen.axes) < 2 or loops_once(gen.body):
+        return False
+    types = (*leaf_types(gen.body.type), *(read.type for read in reads_in(gen.body, "global")))
+    if all(sizes.divisor_of(gen.axes[-1].extent) * scalar_of(type_).bytes % WIDEST_ACCESS == 0 for type_ in types):
         return False
     long = [axis for axis in gen.axes if axis.extent != 1]
     whole = [read for read in reads_in(gen.body, "global") if read.free.issuperset(long)]

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Sequence
 
 from rise.hardware import PRIMITIVES
-from rise.hardware.declarations import Instruction
+from rise.hardware.declarations import Contraction, Instruction
 from rise.hardware.targets import Target
 from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.types import Type
 from rise.rules import algebra, folding, joining, separation, splitting, staging, stencils, teams, tiling
 from rise.rules.primitives import rules_of
 from rise.rules.rule import Rule
@@ -19,10 +20,20 @@ BUILT_IN = tuple(
 )
 
 
-def rules_for(target: Target, extra: Iterable[Rule | Instruction] = ()) -> dict[str, Rule]:
-    """The built-in rules that `target` can use, and `extra` rules or primitives, by name."""
+def rules_for(
+    target: Target, extra: Sequence[Rule | Instruction] = (), types: Container[Type] | None = None
+) -> dict[str, Rule]:
+    """The built-in rules that `target` can use, and `extra` rules or primitives, by name.
+
+    Given a program's `types`, contractions of others are left out, unless an extra rule might bring those in.
+    """
+    primitives = [
+        x
+        for x in PRIMITIVES
+        if extra or types is None or not isinstance(x, Contraction) or all(t in types for t in x.operands)
+    ]
     found: dict[str, Rule] = {}
-    for item in (*BUILT_IN, *PRIMITIVES, *extra):
+    for item in (*BUILT_IN, *primitives, *extra):
         if not isinstance(item, Rule | Instruction):
             raise RiseTypeError(f"rules= takes rules and primitives, not {type(item).__name__}")
         for rule in (item,) if isinstance(item, Rule) else rules_of(item) if item.runs_on(target) else ():

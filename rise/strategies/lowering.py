@@ -19,7 +19,7 @@ from rise.ir.nests import loops_once
 from rise.ir.normalise import normalise
 from rise.ir.terms import Lambda, Name, Term, Var
 from rise.ir.traverse import postorder
-from rise.ir.types import Memory
+from rise.ir.types import Memory, element_of
 from rise.rules.registry import rules_for
 from rise.rules.rule import Rule
 from rise.strategies.cost import milliseconds, usage_in_full
@@ -67,7 +67,8 @@ class Lowerer:
         fuse: bool = True,
     ) -> None:
         self.target, self.extra, self.fuse = target, tuple(rules), fuse
-        self.rules: Mapping[str, Rule] = rules_for(target, rules)
+        types = {element_of(term.type) for term in postorder(program)}
+        self.rules: Mapping[str, Rule] = rules_for(target, self.extra, types)
         self.grouped, self.reasons = group(normalise(program, memories), target, fuse)
         self.jobs: list[_Job] = []
         self._rebuilt(self._note)

@@ -47,21 +47,30 @@ def in_order(store: Store, binds: Sequence[Bind], stages: Mapping[Any, Bind]) ->
 def _siblings(binds: Sequence[Bind], stages: Mapping[object, Bind]) -> list[list[Bind]]:
     """Reductions with equally many loops before them cannot depend on each other."""
     depth: dict[object, int] = {}
-    groups: dict[object, list[tuple[set[Term], list[Bind]]]] = defaultdict(list)
+    alike: dict[object, list[Bind]] = defaultdict(list)
     for bind in binds:
         stage, before = bind.value, max((depth.get(name, 0) for name in bind.free), default=0)
         depth.update(dict.fromkeys(bind.variables, before + (not _is_elementwise(stage))))
         if isinstance(stage, Gen) and isinstance(loop := stage.body, Red):
             scanned = tuple(isinstance(loop, Prefix) and axis in loop.last.free for axis in stage.axes)
-            alike, sources = groups[before, scanned, _extents(stage), _extents(loop)], _sources(stage, loop, stages)
-            for known, members in alike[-STAGES_BACK:]:
-                if not known.isdisjoint(sources) and sum(len(x.variables) for x in (*members, bind)) <= MOST_RESULTS:
-                    known.update(sources)
-                    members.append(bind)
-                    break
-            else:
-                alike.append((sources, [bind]))
-    return [members for alike in groups.values() for _, members in alike if len(members) > 1]
+            alike[before, scanned, _extents(stage), _extents(loop)].append(bind)
+    return [
+        members for each in alike.values() if len(each) > 1 for members in _by_source(each, stages) if len(members) > 1
+    ]
+
+
+def _by_source(binds: Sequence[Bind], stages: Mapping[object, Bind]) -> list[list[Bind]]:
+    groups: list[tuple[set[Term], list[Bind]]] = []
+    for bind in binds:
+        sources = _sources(bind.value, stages)
+        for known, members in groups[-STAGES_BACK:]:
+            if not known.isdisjoint(sources) and sum(len(x.variables) for x in (*members, bind)) <= MOST_RESULTS:
+                known.update(sources)
+                members.append(bind)
+                break
+        else:
+            groups.append((sources, [bind]))
+    return [members for _, members in groups]
 
 
 def _extents(term: Gen | Red) -> tuple[object, ...]:
@@ -72,8 +81,10 @@ def _is_elementwise(stage: Term) -> bool:
     return isinstance(stage, Gen) and not loops_once(stage.body)
 
 
-def _sources(stage: Gen, loop: Red, stages: Mapping[object, Bind]) -> set[Term]:
+def _sources(stage: Term, stages: Mapping[object, Bind]) -> set[Term]:
     """The reads, in it or in the elementwise stages behind it, that take another element at each point."""
+    assert isinstance(stage, Gen) and isinstance(stage.body, Red)
+    loop = stage.body
     axes = [axis for axis in (*stage.axes, *loop.axes) if not isinstance(loop, Prefix) or axis not in loop.last.free]
     plain = [Axis(f"#{n}", axis.extent) for n, axis in enumerate(axes)]
     pending, found = [instantiate(loop.body, axes, at_axes(plain))], set[Term]()

@@ -20,6 +20,7 @@ from rise.ir.sizes import Axis, power_above, trips
 from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of
 from rise.rules.analysis import is_unbounded
+from rise.rules.tiling import UNROLLED_STEPS
 from rise.strategies.aims import Aim, Proposal, extent_of
 
 THREADS = 256
@@ -40,6 +41,9 @@ def team_loops(tile: Spread | Sweep) -> list[tuple[tuple[Axis, ...], Term]]:
 
 def team_blocks(term: MapBlocks, tile: Spread | Sweep, target: Target) -> Iterator[Proposal]:
     work = _Work(term, tile, target)
+    if not work.shared and work.length <= UNROLLED_STEPS and work.outputs >= THREADS * target.multiprocessors:
+        # There is a thread's worth of work for each result, and results enough.
+        return
     for shape in dict.fromkeys([*(work.across() if work.is_across else work.along()), *work.shared_work()]):
         yield from work.proposals(shape)
 
