@@ -10,3 +10,9 @@ def private_cache(tmp_path_factory):
     os.environ.setdefault(
         "RISE_CACHE_DIR", str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
     )
+
+
+@pytest.fixture(scope="session", autouse=True)
+def empty_data_folder(tmp_path_factory):
+    """The user's own fit would change which kernels are chosen."""
+    os.environ["RISE_DATA_DIR"] = str(tmp_path_factory.mktemp("data"))

@@ -1,0 +1,67 @@
+"""The fitted weights that correct the cost model: one small JSON file for each target."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from rise.ir.errors import RiseValueError
+
+FORMAT = 1
+_SHIPPED = Path(__file__).with_name("shipped_fits")
+
+
+def data_folder() -> Path:
+    """Where rise keeps what cannot be rebuilt without measuring again."""
+    if chosen := os.environ.get("RISE_DATA_DIR"):
+        return Path(chosen).expanduser().absolute()
+    import platformdirs
+
+    return platformdirs.user_data_path("rise")
+
+
+def weights_for(target_name: str) -> dict[str, float]:
+    """The weights by predictor name: the user's own fit, else the package's, else none."""
+    own = _own_file(target_name)
+    for path in (own, _SHIPPED / own.name):
+        try:
+            return _weights_in(path.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except (OSError, ValueError, OverflowError) as error:
+            raise RiseValueError(
+                f"{path} is not a fit that can be read: {error}. "
+                "Delete it, or replace it with `python -m rise.calibration fit`"
+            ) from error
+    return {}
+
+
+def install(target_name: str, weights: Mapping[str, float], card: str) -> Path:
+    """Makes these the user's fit for the target. `card` only records where they were measured."""
+    record = {"format": FORMAT, "target": target_name, "card": card, "weights": dict(weights)}
+    path = _own_file(target_name)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Another process may be compiling, and must not read half a file.
+    partial = path.with_suffix(f".{os.getpid()}.partial")
+    partial.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
+    partial.replace(path)
+    return path
+
+
+def _own_file(target_name: str) -> Path:
+    return data_folder() / "fits" / f"{target_name}.json"
+
+
+def _weights_in(text: bytes) -> dict[str, float]:
+    record = json.loads(text)
+    if not isinstance(record, dict) or "format" not in record:
+        raise ValueError("it states no format")
+    if record["format"] != FORMAT:
+        raise ValueError(f"it has format {record['format']}, and this release reads format {FORMAT}")
+    weights = record.get("weights")
+    if not isinstance(weights, dict) or not all(type(w) in (int, float) and math.isfinite(w) for w in weights.values()):
+        raise ValueError('its "weights" must give a finite number for each name')
+    return {name: float(weight) for name, weight in weights.items()}
