@@ -10,12 +10,13 @@ model of the hardware in `machine/`. These end in a `DeviceError`:
 - a launch or a tensor map that the driver would refuse.
 
 Races on global memory are not detected, but threads and blocks run in changing orders, and memory that has not been
-written holds NaN.
+written holds NaN. Inside `with counting() as counts`, launches also count the memory that they touch.
 
 `Plan.emulated` is inserted between the source's prelude and its kernels. So it sees the prelude's types and any of
 its functions, and `emu::contract` (see `include/contract.h`); and the kernels see what it defines.
 """
 
 from rise.runtime.emulator.backend import run
+from rise.runtime.emulator.counters import Counts, counting
 
-__all__ = ["run"]
+__all__ = ["Counts", "counting", "run"]

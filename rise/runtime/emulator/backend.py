@@ -13,7 +13,7 @@ from rise.backend.plan import Buffer, Launch, Plan
 from rise.ir.errors import DeviceError, ShapeError
 from rise.ir.sizes import Symbol
 from rise.ir.types import ScalarType
-from rise.runtime.emulator import build, memory, tensor_maps
+from rise.runtime.emulator import build, counters, memory, tensor_maps
 from rise.runtime.emulator.memory import Allocation, Array
 from rise.runtime.execute import Argument, MapArgument, concrete_all, execute
 
@@ -45,6 +45,7 @@ class _Launch(ctypes.Structure):
         ("regions", ctypes.POINTER(_Region)),
         *((name, ctypes.c_uint32) for name in ("region_count", "blocks", "threads", "cluster", "shared_bytes")),
         ("synchronises", ctypes.c_bool),
+        ("counts", ctypes.c_void_p),
     )
 
 
@@ -89,6 +90,7 @@ class _Emulator:
             cluster=launch.cluster,
             shared_bytes=max(launch.shared_bytes - _SHARED_SLACK, 0),
             synchronises=launch.synchronises or launch.cluster > 1,
+            counts=counters.address(),
         )
         with _MACHINE_LOCK:
             fault = build.machine().launch(ctypes.byref(description))
@@ -96,7 +98,7 @@ class _Emulator:
             raise DeviceError(f"in kernel {launch.name}, {fault.decode(errors='replace')}")
 
     def _regions(self, arguments: Sequence[Argument[Allocation]]) -> list[_Region]:
-        """The memory that a launch may touch; the largest first, as it is searched at each access."""
+        """The memory that a launch may touch: the largest first, as each access searches it, and constants last."""
         regions = [
             _Region(each.storage.memory.ctypes.data, each.storage.memory.size, name, each.storage.writable)
             for each in arguments

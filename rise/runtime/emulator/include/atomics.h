@@ -13,7 +13,7 @@ DEVICE f32 flushed(f32 x, bool global) { return global && __builtin_fabsf(x) < 0
 #define EMU_ATOMIC(name, result, ...) \
   template <class T> EMU_UNCHECKED T name(T* address, __VA_ARGS__) { \
     static_assert(sizeof(T) >= 4); \
-    [[maybe_unused]] const bool global = emu::check_atomic(address, sizeof(T)); \
+    [[maybe_unused]] const bool global = emu::check_atomic(address, sizeof(T), __builtin_return_address(0)); \
     const T old = *address; \
     *address = result; \
     return old; \

@@ -21,7 +21,7 @@ __attribute__((const)) u16 bf16_bits(f32 x);
 
 u32 shared_address(const void* pointer);
 [[noreturn]] void misaligned(const void* pointer, int bytes);
-bool check_atomic(const void* pointer, int bytes);  // whether it is in global memory
+bool check_atomic(const void* pointer, int bytes, const void* site);  // whether it is in global memory
 void async_proxy_fence();
 
 void sync_warp();

@@ -35,15 +35,16 @@ inline f32 maximum_f32(f32 a, f32 b) { return a > b || a != a || (a == b && bit_
 EMU_HALF(f16) EMU_HALF(bf16)
 DEVICE bool at_most_f16(f16 a, f16 b) { return to_f32(a) <= to_f32(b); }
 
+// A vector moves in one access of its full width, even if only some of the elements are used.
 template <int N, class T> DEVICE Vec<T, N> load_vector(const T* address) {
   if (u64(address) % sizeof(typename Bits<sizeof(T) * N>::type)) emu::misaligned(address, sizeof(T) * N);
-  // One access of the full width, even if only some of the elements are used.
   typedef u8 Whole __attribute__((vector_size(sizeof(T) * N)));
   return bit_cast<Vec<T, N>>(*(const Whole*)address);
 }
 template <int N, class T> DEVICE void store_vector(T* address, Vec<T, N> value) {
   if (u64(address) % sizeof(typename Bits<sizeof(T) * N>::type)) emu::misaligned(address, sizeof(T) * N);
-  *(Vec<T, N>*)address = value;
+  typedef u8 Whole __attribute__((vector_size(sizeof(T) * N)));
+  *(Whole*)address = bit_cast<Whole>(value);
 }
 
 template <class Word> DEVICE Word load_relaxed(Word* address) { return atomicOr(address, 0); }

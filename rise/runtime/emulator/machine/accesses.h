@@ -1,6 +1,7 @@
 // Checks on every load and store. Kernels are compiled with the compiler's sanitizer instrumentation but without
 // its libraries: the functions that the instrumentation calls are these.
 #pragma once
+#include "counters.h"
 #include "scheduler.h"
 
 namespace emu {
@@ -18,14 +19,15 @@ namespace emu {
 
 void misaligned(const void* pointer, int bytes) { fail_access("is misaligned", "accesses", u64(pointer), bytes); }
 
-// The regions of the last read and the last write, which the next ones are likely to be in.
+// The regions of the last read and the last write, which the next ones are likely to be in. They stay empty
+// while traffic is counted, so that the quick check need know nothing of counting.
 static Region recent[2];
 
 static void check_global(u64 address, u64 bytes, bool write) {
   for (const Region *region = launch.regions, *end = region + launch.region_count; region != end; region++)
     if (region->holds(address, bytes)) {
       if (write && !region->writable) fail_access("changes read-only memory", "writes", address, bytes);
-      recent[write] = *region;
+      if (!launch.counts) recent[write] = *region;
       return;
     }
   fail_access("is out of bounds", write ? "writes" : "reads", address, bytes);
@@ -41,22 +43,30 @@ static void check_shared(u64 address, u64 bytes, bool write) {
   else read_shared(*current, offset, bytes, "a read");
 }
 
-__attribute__((noinline)) static void check_fully(u64 address, u64 bytes, u64 alignment, bool write) {
+static void count_touch(const void* site, u64 address, u64 bytes, bool write) {
+  if (is_shared(address, 1)) count_shared(site, address - u64(current->block->shared), bytes, write);
+  else count_global(site, address, bytes, write);
+}
+
+__attribute__((noinline)) static void check_fully(u64 address, u64 bytes, u64 alignment, bool write, const void* site) {
   if (address & (alignment - 1)) misaligned((const void*)address, bytes);
+  if (launch.counts) count_touch(site, address, bytes, write);
   if (is_shared(address, bytes)) check_shared(address, bytes, write);
   else check_global(address, bytes, write);
 }
 
+// This is always inlined, so the return address lies in the kernel, and tells its instructions apart.
 DEVICE void check(const void* pointer, u64 bytes, u64 alignment, bool write) {
   const u64 address = u64(pointer);
   if (address % alignment == 0 && recent[write].holds(address, bytes)) return;
-  if (address - stack_in_use >= STACK_BYTES) check_fully(address, bytes, alignment, write);
+  if (address - stack_in_use >= STACK_BYTES) check_fully(address, bytes, alignment, write, __builtin_return_address(0));
 }
 
 // The word that holds a narrow element may stick out of its buffer, so one byte inside is enough.
-bool check_atomic(const void* pointer, int bytes) {
+bool check_atomic(const void* pointer, int bytes, const void* site) {
   const u64 address = u64(pointer);
   if (address % bytes) misaligned(pointer, bytes);
+  if (launch.counts) count_touch(site, address, bytes, true);
   if (is_shared(address, bytes)) update_shared(*current, address - u64(current->block->shared), bytes);
   if (is_shared(address, 1)) return false;
   for (u32 at = 0; at < launch.region_count; at++) {

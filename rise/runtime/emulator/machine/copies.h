@@ -13,6 +13,10 @@ void cp_async(u32 destination, const void* source, int valid_bytes) {
     check_global(u64(source), valid_bytes, false);
   }
   write_shared(*current, *current->block, offset, 16, {current->now.actor, IN_FLIGHT}, "cp.async");
+  if (launch.counts) {
+    count_global(__builtin_return_address(0), u64(source), valid_bytes, false);
+    count_shared(__builtin_return_address(0), offset, 16, true);
+  }
   current->cp_asyncs.add({offset, valid_bytes, (u8*)source});
 }
 
@@ -75,6 +79,7 @@ static const std::vector<Chunk>& chunks_of(const Tensor& tensor, const int* corn
 // touching them is a fault.
 void tma_load(u32 destination, const TensorMap* map, u32 barrier_address, u32 block_mask, int rank, const int* corner) {
   const std::vector<Chunk>& chunks = chunks_of(tensor_of(map, rank, corner), corner, destination, false);
+  if (launch.counts) count_box(chunks, __builtin_popcount(block_mask), false);
   for (u32 target = 0; block_mask >> target; target++) {
     if (!(block_mask >> target & 1)) continue;
     Block& block = block_of_rank(target, "a TMA load");
@@ -94,7 +99,9 @@ void tma_store(const TensorMap* map, u32 source, int rank, const int* corner) {
   const Tensor& tensor = tensor_of(map, rank, corner);
   for (int axis = 0; axis < rank; axis++)
     if (corner[axis] < 0) fail("starts a TMA store at coordinate %d, and only loads may start below 0", corner[axis]);
-  for (const Chunk& chunk : chunks_of(tensor, corner, source, true)) {
+  const std::vector<Chunk>& chunks = chunks_of(tensor, corner, source, true);
+  if (launch.counts) count_box(chunks, 1, true);
+  for (const Chunk& chunk : chunks) {
     begin_async_read(*current, chunk.shared, "a TMA store");
     current->tma_stores.add(chunk);
   }

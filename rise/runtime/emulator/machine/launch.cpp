@@ -27,6 +27,7 @@ static void end_block(Block& block) {
     if (barrier->last_load) fail("ends its block without a wait for a TMA load");
   for (const Warpgroup& group : block.warpgroups)
     if (!group.products.entries.empty()) fail("ends its block without a wait for a wgmma");
+  if (launch.counts) count_accesses_of(block);
 }
 
 DEVICE void run_thread() {
@@ -130,6 +131,7 @@ extern "C" __attribute__((visibility("default"))) const char* emu_launch(const e
   if (*fault) {
     for (Fiber& fiber : fibers) fiber.started = false;
     ready.clear();
+    for (auto& of_block : instructions) of_block.clear();
     suspect.place = nullptr;
   }
   return fault;

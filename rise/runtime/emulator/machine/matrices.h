@@ -13,11 +13,13 @@ struct MatrixMove {
 // row l / 4, from column 2 * (l % 4); transposed, rows and columns trade places.
 static void move_matrices(const Team& warp, int count, bool transpose, bool store) {
   const char* const instruction = store ? "stmatrix" : "ldmatrix";
+  Access rows;
   for (int giver = 0; giver < 8 * count; giver++) {
     const Thread& thread = warp.members[giver];
     const u32 offset = shared_offset(warp.request<MatrixMove>(giver).address, 16, 16, instruction);
     if (store) write_shared(thread, *thread.block, offset, 16, thread.now, instruction);
     else read_shared(thread, offset, 16, instruction);
+    if (launch.counts) rows.push_back({offset, 16, u32(giver)});
     u16* const row = (u16*)(thread.block->shared + offset);
     for (int column = 0; column < 8; column++) {
       const int place = transpose ? 8 * column + giver % 8 : giver % 8 * 8 + column;
@@ -25,6 +27,10 @@ static void move_matrices(const Team& warp, int count, bool transpose, bool stor
       if (store) row[column] = held;
       else held = row[column];
     }
+  }
+  if (launch.counts) {
+    count_shared_bytes(16 * rows.size(), store);
+    count_shared_access(rows, *launch.counts);
   }
   order_memory(warp.meeting, current);  // the warp executes it as one
 }
@@ -124,6 +130,7 @@ static void read_described(const Team& team, const Operand& operand, bool is_a, 
       for (int at = 0; at < 16; at += bytes, to += operand.transposed ? outer_step : depth_step)
         copy_element(to, current->block->shared + offset + at, bytes);
     }
+  if (launch.counts) count_shared_bytes(outers * form.k * bytes, false);
   // The only 32-bit operands of wgmma are tf32, whose low 13 bits it ignores.
   if (bytes == 4)
     for (int at = 0; at < outers * form.k; at++) ((u32*)dense)[at] &= ~0u << 13;

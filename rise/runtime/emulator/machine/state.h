@@ -18,12 +18,15 @@ struct Region {
   bool holds(u64 address, u64 size) const { return address - begin < bytes && size <= bytes - (address - begin); }
 };
 
+struct Counts;
+
 struct Launch {
   void (*kernel)(void* const* arguments);
   void* const* arguments;
   const Region* regions;
   u32 region_count, blocks, threads, cluster, shared_bytes;
   bool synchronises;
+  Counts* counts;  // null unless traffic is counted
 };
 
 // Asynchronous work, which is committed in groups and finished oldest first.
