@@ -179,16 +179,16 @@ def to_device(value: Any, layout: Any = None) -> Any:
     exchange = Exchange()
     adopted = exchange.adopt(value)
     with exchange.ordered():
-        return _uploaded(adopted, exchange.device)
+        return uploaded(adopted, exchange.device)
 
 
-def _uploaded(value: Any, device: Device) -> Any:
+def uploaded(value: Any, device: Device) -> Any:
     if isinstance(value, DeviceArray):
         return value
     if isinstance(value, tuple):
-        return tuple(_uploaded(item, device) for item in value)
+        return tuple(uploaded(item, device) for item in value)
     if isinstance(value, dict):
-        return {name: _uploaded(item, device) for name, item in value.items()}
+        return {name: uploaded(item, device) for name, item in value.items()}
     type_ = type_of(value)
     leaves = zip(leaves_of(value, type_), map(scalar_of, leaf_types(type_)), strict=True)
     views = [device.upload(leaf, scalar) for leaf, scalar in leaves]

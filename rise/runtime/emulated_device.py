@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 
 from rise.backend.plan import Plan
+from rise.ir.errors import DeviceError
 from rise.ir.values import NDArray
 from rise.runtime.execute import Sizes
-from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, Leaf, Runner, View, padded
+from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, Leaf, Runner, Stopwatch, View, padded
 
 
 class EmulatedDevice(Device):
-    name = "emulator"
+    name = model = "emulator"
     target = "sm_90"
     multiprocessors = None
 
@@ -40,6 +41,17 @@ class EmulatedDevice(Device):
                 self.write(output, result)
 
         return run
+
+    def build(self, plan: Plan) -> None:
+        from rise.runtime.emulator import build
+
+        build.kernels(plan)
+
+    def stopwatch(self) -> Stopwatch:
+        raise DeviceError(
+            "cannot measure without a GPU, since the emulator's times mean nothing; "
+            "a program's `explore` ranks its kernels by predicted time, and needs none"
+        )
 
 
 def _as_numpy(view: View) -> NDArray:

@@ -51,11 +51,16 @@ Leaf: TypeAlias = View | NDArray
 Runner: TypeAlias = Callable[[Sequence[Leaf], Sequence[View], Sizes], None]
 """Runs a plan on inputs and outputs that lie as its buffers say. Inputs passed by value are on the host."""
 
+Stopwatch: TypeAlias = Callable[[Callable[[], Any]], float]
+"""Calls a function once, and gives the milliseconds that the device spent on the work that it asked for."""
+
 
 class Device(ABC):
     """Work on a device takes effect in the order in which it is asked for."""
 
     name: str
+    model: str
+    """The same for devices that are equally fast."""
     target: str
     multiprocessors: int | None
 
@@ -80,6 +85,13 @@ class Device(ABC):
 
     @abstractmethod
     def load(self, plan: Plan) -> Runner: ...
+
+    @abstractmethod
+    def build(self, plan: Plan) -> None:
+        """Compiles a plan's code into the cache. It leaves the device alone, so any thread may call it."""
+
+    @abstractmethod
+    def stopwatch(self) -> Stopwatch: ...
 
     def allocate(self, scalar: ScalarType, shape: Shape, strides: Shape | None = None) -> View:
         strides = c_strides(shape) if strides is None else canonical(shape, strides)

@@ -17,6 +17,7 @@ from rise.runtime.gpu.kernels import Module
 from rise.runtime.gpu.libraries import bindings, checked, driver
 from rise.runtime.gpu.loaded_plan import LoadedPlan
 from rise.runtime.gpu.nvcc import architecture_for, cubin_of
+from rise.runtime.gpu.stopwatch import ColdStopwatch
 from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, View, c_strides
 
 _CARDS: dict[int, Card] = {}
@@ -46,6 +47,8 @@ class Card(Device):
         device = driver.Device(ordinal)
         self.ordinal = ordinal
         self.name = f"cuda:{ordinal}"
+        self.model = device.name()
+        self.l2_bytes = device.get_attribute(driver.device_attribute.L2_CACHE_SIZE)
         self.target = "sm_{}{}".format(*device.compute_capability())
         self.multiprocessors = device.get_attribute(driver.device_attribute.MULTIPROCESSOR_COUNT)
         self.context = device.retain_primary_context()
@@ -102,6 +105,12 @@ class Card(Device):
 
     def load(self, plan: Plan) -> LoadedPlan:
         return LoadedPlan(self, plan, self.module(plan.source, architecture_for(plan.arch, self.target)))
+
+    def build(self, plan: Plan) -> None:
+        cubin_of(plan.source, architecture_for(plan.arch, self.target))
+
+    def stopwatch(self) -> ColdStopwatch:
+        return ColdStopwatch(self)
 
     def module(self, source: str, arch: str) -> Module:
         if (source, arch) not in self._modules:

@@ -1,0 +1,50 @@
+"""How long kernels take on the card."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rise.kernel import Compiled, Kernel
+from rise.runtime.views import Stopwatch
+from rise.tuning.scratch import device_of, scratch_arguments
+
+ROUNDS = 5
+# Work that takes this long varies little, so its rounds end early.
+_ENOUGH_MS = 100.0
+
+
+class Run:
+    """A kernel with all its arguments, the captured ones included."""
+
+    def __init__(self, compiled: Compiled, args: tuple[Any, ...]) -> None:
+        self.compiled, self.args = compiled, args
+        self._call = compiled.executable.bound(args)
+
+    def __call__(self) -> Any:
+        return self._call(self.args, None)
+
+
+def measure(kernels: Iterable[Kernel], args: Sequence[Any]) -> None:
+    """Sets each kernel's `measured_ms`: the median of a few runs from a cold L2, on copies of `args`.
+
+    A `rise.Array` among them gets seeded random data.
+    """
+    stopwatch = device_of(tuple(args)).stopwatch()
+    copies = scratch_arguments(tuple(args))
+    for kernel in kernels:
+        run = Run(kernel._compiled, copies + scratch_arguments(kernel._captured))
+        run()
+        (kernel.measured_ms,) = in_turns([run], stopwatch)
+
+
+def in_turns(works: Sequence[Callable[[], Any]], stopwatch: Stopwatch) -> list[float]:
+    """The median milliseconds of each. They take turns to go first, since a card slows down as it heats."""
+    times: list[list[float]] = [[] for _ in works]
+    for turn in range(ROUNDS):
+        for place in range(turn, turn + len(works)):
+            times[place % len(works)].append(stopwatch(works[place % len(works)]))
+        if min(map(sum, times)) > _ENOUGH_MS:
+            break
+    return [statistics.median(own) for own in times]
