@@ -89,9 +89,12 @@ class _Emitter:
         assert isinstance(variable, Var)
         name = self.module.buffers[variable] = self.module.names.after(variable.name)
         scalar, shape, memory = scalar_of(variable.type), shape_of(variable.type), variable.memory
-        buffer = Buffer(name, scalar, shape, memory.strides, memory.alignment) if memory else None
-        self.buffers.append(buffer or Buffer(name, scalar, (), (), by_value=True))
-        return self.buffers[-1]
+        if memory:
+            buffer = Buffer(name, scalar, shape, memory.strides, memory.alignment, group_stride=memory.group_stride)
+        else:
+            buffer = Buffer(name, scalar, (), (), by_value=True)
+        self.buffers.append(buffer)
+        return buffer
 
     def stages(self, store: Store, several: bool = False) -> Iterator[Step]:
         """A scratch buffer that nothing reads any more serves the next array of its type and layout."""

@@ -19,6 +19,7 @@ class Buffer:
 
     Strides count elements and may be zero or negative for an input. A launch is given the address of the element at
     index 0, a multiple of `alignment` bytes. Outputs are dense in C order; scratch buffers may have padded rows.
+    An input's `group_stride` is that of its `Memory`.
     """
 
     name: str
@@ -27,6 +28,7 @@ class Buffer:
     strides: tuple[Size, ...]
     alignment: int = 16
     by_value: bool = False
+    group_stride: Size = 0
 
 
 @dataclass(frozen=True)

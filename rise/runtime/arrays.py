@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
 import math
-import operator
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from rise.ir.errors import RiseIndexError, RiseTypeError, RiseValueError
 from rise.ir.types import (
+    GROUP,
     ScalarType,
     TupleType,
     Type,
@@ -22,6 +23,7 @@ from rise.ir.types import (
     shape_of,
 )
 from rise.ir.values import NDArray, assemble, leaves_of, type_of
+from rise.runtime.layouts import Layout, checked_layout, converted, layout_of, lie_as
 from rise.runtime.views import Device, Shape, View
 
 
@@ -31,14 +33,21 @@ class DeviceArray:
     Each field of an array of records is an array of its own, so there is one of `views` for each of `leaf_types`.
     """
 
-    __slots__ = ("__weakref__", "element", "key", "shape", "views")
+    __slots__ = ("__weakref__", "_layout", "element", "key", "shape", "views")
 
-    def __init__(self, element: Type, shape: Shape, views: Sequence[View], key: Hashable = None) -> None:
+    def __init__(
+        self, element: Type, shape: Shape, views: Sequence[View], key: Hashable = None, layout: Layout | None = None
+    ) -> None:
         self.element = element
         self.shape = shape
         self.views = views
+        self._layout = layout
         # All that a kernel may be specialised to, kept ready because each call looks its kernel up by it.
-        self.key = key or (element, shape, *[(view.device, view.strides, view.alignment) for view in views])
+        self.key = key or (
+            element,
+            shape,
+            *[(v.device, v.strides, v.alignment, v.group_stride, v.writable) for v in views],
+        )
 
     @classmethod
     def of(cls, view: View) -> DeviceArray:
@@ -63,6 +72,15 @@ class DeviceArray:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
+
+    @property
+    def layout(self) -> Layout | None:
+        """As `to_device` takes it; None for a view that lies in no such way."""
+        return self._layout or layout_of(self.views, self.ndim)
+
+    @property
+    def writable(self) -> bool:
+        return all(view.writable for view in self.views)
 
     @property
     def T(self) -> DeviceArray:
@@ -95,12 +113,14 @@ class DeviceArray:
         if not isinstance(self.element, ScalarType) or self.views[0].device.name == "emulator":
             raise AttributeError("only arrays of numbers on a GPU have __cuda_array_interface__")
         (view,) = self.views
+        if view.group_stride:
+            raise AttributeError("an array in groups has no strides; convert it with to_device(x, layout='aos')")
         return {
             "version": 3,
             "shape": self.shape,
             "typestr": self.dtype.str,
             "strides": tuple(stride * view.scalar.bytes for stride in view.strides),
-            "data": (view.address if self.size else 0, False),
+            "data": (view.address if self.size else 0, not view.writable),
             "stream": 1,  # the legacy default stream
         }
 
@@ -122,7 +142,7 @@ class DeviceArray:
         return float(self.item())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return to_device, (self.numpy(),)
+        return to_device, (self.numpy(), self.layout)
 
     def __repr__(self) -> str:
         return f"DeviceArray({self.type})"
@@ -146,14 +166,20 @@ class DeviceArray:
     def _select(self, starts: Sequence[int], kept: Sequence[tuple[int | None, int, int]]) -> DeviceArray:
         """The view from index `starts`. Each of its axes is an old one or None, with a step along it and an extent."""
         shape = tuple(extent for _, _, extent in kept)
-        views = [
-            view.rearranged(
-                sum(map(operator.mul, starts, view.strides)),
-                shape + view.shape[self.ndim :],
-                (*(0 if axis is None else view.strides[axis] * by for axis, by, _ in kept), *view.strides[self.ndim :]),
+        of_records = any(axis == 0 for axis, _, _ in kept)
+        keeps_groups = of_records and kept[0][:2] == (0, 1) and starts[0] % GROUP == 0
+        views = []
+        for view in self.views:
+            if view.group_stride and of_records and not keeps_groups:
+                view = _ungrouped(view)
+            strides = (
+                *(0 if axis is None else view.strides[axis] * by for axis, by, _ in kept),
+                *view.strides[self.ndim :],
             )
-            for view in self.views
-        ]
+            group_stride = view.group_stride if keeps_groups else 0
+            views.append(
+                view.rearranged(view.offset_of(starts), shape + view.shape[self.ndim :], strides, group_stride)
+            )
         return DeviceArray(self.element, shape, views)
 
     def _field(self, name: str) -> DeviceArray:
@@ -170,25 +196,36 @@ class DeviceArray:
 def to_device(value: Any, layout: Any = None) -> Any:
     """A copy of a host array on the current device; for a tuple or dict of arrays, a tuple or dict of copies.
 
-    An array that is on a device already is not copied.
+    `layout` is "aos", "soa", "aosoa" (groups of 32 records) or an order of the axes, the outermost first.
+    An array that is on a device already is copied only to change its layout.
     """
-    if layout is not None:
-        raise RiseValueError(f"to_device keeps an array's own layout; {layout!r} is not supported")
     from rise.runtime.exchange import Exchange
 
     exchange = Exchange()
     adopted = exchange.adopt(value)
     with exchange.ordered():
-        return uploaded(adopted, exchange.device)
+        return _resident(adopted, exchange.device, layout)
 
 
-def uploaded(value: Any, device: Device) -> Any:
-    if isinstance(value, DeviceArray):
-        return value
+def _resident(value: Any, device: Device, layout: Any) -> Any:
     if isinstance(value, tuple):
-        return tuple(uploaded(item, device) for item in value)
+        return tuple(_resident(item, device, layout) for item in value)
     if isinstance(value, dict):
-        return {name: uploaded(item, device) for name, item in value.items()}
+        return {name: _resident(item, device, layout) for name, item in value.items()}
+    array = value if isinstance(value, DeviceArray) else uploaded(value, device)
+    if layout is None or (layout := checked_layout(layout, array.ndim)) == array.layout:
+        return array
+    views = array.views if lie_as(array.views, array.ndim, layout) else converted(array.views, array.ndim, layout)
+    return DeviceArray(array.element, array.shape, views, layout=layout)
+
+
+def _ungrouped(view: View) -> View:
+    copy = view.device.allocate(view.scalar, view.shape)
+    view.device.copy(view, copy)
+    return dataclasses.replace(copy, writable=False)
+
+
+def uploaded(value: Any, device: Device) -> DeviceArray:
     type_ = type_of(value)
     leaves = zip(leaves_of(value, type_), map(scalar_of, leaf_types(type_)), strict=True)
     views = [device.upload(leaf, scalar) for leaf, scalar in leaves]

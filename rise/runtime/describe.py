@@ -48,7 +48,8 @@ def _describe(value: Any) -> Description:
     if isinstance(value, Array):
         return Description(value.type, tuple(map(dense, leaf_types(value.type))))
     if isinstance(value, DeviceArray):
-        return Description(value.type, tuple(Memory("global", v.strides, v.alignment) for v in value.views))
+        lying = (Memory("global", v.strides, v.alignment, group_stride=v.group_stride) for v in value.views)
+        return Description(value.type, tuple(lying))
     type_ = type_of(value)
     leaves = leaves_of(value, type_)
     memories = tuple(Memory("global", uploaded_strides(leaf)) if leaf.ndim else None for leaf in leaves)

@@ -26,21 +26,24 @@ class EmulatedDevice(Device):
     def write(self, destination: View, source: NDArray) -> None:
         _as_numpy(destination)[...] = source
 
-    def download(self, source: View) -> NDArray:
+    def read(self, source: View) -> NDArray:
         return _as_numpy(source).copy()
 
-    def copy(self, source: View, destination: View) -> None:
+    def copy_strided(self, source: View, destination: View) -> None:
         self.write(destination, _as_numpy(source))
 
     def load(self, plan: Plan) -> Runner:
         from rise.runtime import emulator
 
         def run(inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
-            arrays = [_as_numpy(leaf) if isinstance(leaf, View) else leaf for leaf in inputs]
+            arrays = [self._values(leaf) if isinstance(leaf, View) else leaf for leaf in inputs]
             for output, result in zip(outputs, emulator.run(plan, arrays, sizes), strict=True):
                 self.write(output, result)
 
         return run
+
+    def _values(self, view: View) -> NDArray:
+        return self.download(view) if view.group_stride else _as_numpy(view)
 
     def build(self, plan: Plan) -> None:
         from rise.runtime.emulator import build

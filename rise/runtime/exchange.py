@@ -53,6 +53,8 @@ class Exchange:
         if isinstance(value, DeviceArray):
             for view in value.views:
                 self._settle_on(view.device)
+            if writing and not value.writable:
+                raise RiseValueError("it is a copy of part of an array in groups, so the array would not be written")
         elif writing and not (isinstance(value, np.ndarray) and value.flags.writeable and value.dtype.isnative):
             raise RiseValueError(f"needs writable arrays in native byte order, and this {type(value).__name__} is not")
         return value

@@ -10,8 +10,18 @@ from rise.backend.plan import Buffer, Plan
 from rise.ir.errors import RiseError, RiseTypeError, RiseValueError, ShapeError
 from rise.ir.values import bind_sizes, check_conditions
 from rise.runtime.exchange import Exchange, leaves_in
-from rise.runtime.execute import Sizes, concrete_all
-from rise.runtime.views import Device, Leaf, Runner, Shape, View, canonical, intersect, may_repeat_elements
+from rise.runtime.execute import Sizes, concrete, concrete_all
+from rise.runtime.views import (
+    Device,
+    Leaf,
+    Runner,
+    Shape,
+    View,
+    canonical,
+    canonical_group,
+    intersect,
+    may_repeat_elements,
+)
 
 Call: TypeAlias = Callable[[tuple[Any, ...], Any], Any]
 """Takes the arguments, and `out` or None."""
@@ -99,7 +109,7 @@ def _blaming(culprit: str) -> Iterator[None]:
 def _check_target(target: Leaf, shape: Shape) -> None:
     if target.shape != shape:
         raise ShapeError(f"expected an array of shape {shape}, found {target.shape}")
-    if may_repeat_elements(shape, target.strides):
+    if not (isinstance(target, View) and target.group_stride) and may_repeat_elements(shape, target.strides):
         raise RiseValueError("some of its elements share their memory")
 
 
@@ -108,7 +118,8 @@ def _conforms(leaf: Leaf, buffer: Buffer, sizes: Sizes) -> bool:
     if buffer.by_value or not isinstance(leaf, View):
         return buffer.by_value and not isinstance(leaf, View)
     strides = canonical(leaf.shape, concrete_all(buffer.strides, sizes))
-    return leaf.strides == strides and leaf.address % buffer.alignment == 0
+    group_stride = canonical_group(leaf.shape, strides, concrete(buffer.group_stride, sizes))
+    return (leaf.strides, leaf.group_stride) == (strides, group_stride) and leaf.address % buffer.alignment == 0
 
 
 def _placed(leaf: Leaf, buffer: Buffer, sizes: Sizes, device: Device) -> Leaf:
@@ -118,10 +129,12 @@ def _placed(leaf: Leaf, buffer: Buffer, sizes: Sizes, device: Device) -> Leaf:
     view = leaf if isinstance(leaf, View) else device.upload(leaf, buffer.scalar)
     if _conforms(view, buffer, sizes):
         return view
-    copy = device.allocate(buffer.scalar, view.shape, concrete_all(buffer.strides, sizes))
+    copy = device.allocate(
+        buffer.scalar, view.shape, concrete_all(buffer.strides, sizes), concrete(buffer.group_stride, sizes)
+    )
     # Only an array that repeats its elements in the same way fits a layout that does.
     distinct = tuple(n if own or new else 1 for n, own, new in zip(view.shape, view.strides, copy.strides, strict=True))
-    if copy.strides != view.strides and may_repeat_elements(distinct, copy.strides):
+    if not copy.group_stride and copy.strides != view.strides and may_repeat_elements(distinct, copy.strides):
         raise RiseValueError(
             f"the kernel was compiled for {buffer.name} with the overlapping strides {copy.strides}, "
             f"and cannot take an array with the strides {view.strides}"

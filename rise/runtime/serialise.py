@@ -27,6 +27,8 @@ _CLASSES: dict[str, Any] = {
 }
 # These aliases are strings, which mean nothing in the modules that import them.
 _ALIASES = {"Size": int | Expr, "Monomial": tuple[Expr, ...]}
+# What older files lack.
+_ADDED_FIELDS = {"Buffer": {"group_stride": 0}}
 
 
 def plan_to_data(plan: Plan) -> dict[str, Any]:
@@ -60,7 +62,7 @@ def _decode(data: Any) -> Any:
         return data
     name = data.get("class")
     _require(isinstance(name, str) and name in _CLASSES, f"there is no class {name!r}")
-    annotations = _annotations(str(name))
+    annotations, data = _annotations(str(name)), _ADDED_FIELDS.get(str(name), {}) | data
     _require(data.keys() - {"class"} == annotations.keys(), f"a {name} has the fields {', '.join(annotations)}")
     fields = {field: _decode(data[field]) for field in annotations}
     for field, annotation in annotations.items():
@@ -95,7 +97,9 @@ def _makes_sense(value: Any) -> bool:
             return names is None or len(set(names)) == len(names) == len(items)
         case Binary(operator):
             return operator in ("//", "%", "min", "max", "exact")
-        case Buffer(_, _, shape, strides, alignment, by_value):
+        case Buffer(_, _, shape, strides, alignment, by_value, group_stride):
+            if group_stride != 0 and not shape:
+                return False
             negative = any(isinstance(size, int) and size < 0 for size in shape)
             return len(shape) == len(strides) and alignment > 0 and not negative and not (by_value and shape)
         case TensorMap(_, shape, strides, box, swizzle):
@@ -111,6 +115,7 @@ def _check_plan(plan: Plan) -> None:
     buffers = {buffer.name: buffer for buffer in every}
     _require(len(buffers) == len(every), "two buffers have one name")
     _require(not any(buffer.by_value for buffer in plan.outputs + plan.scratch), "only inputs are passed by value")
+    _require(all(buffer.group_stride == 0 for buffer in plan.outputs + plan.scratch), "only inputs lie in groups")
     _require(_hold(plan.inputs, plan.argument_types), "its inputs do not hold its arguments")
     _require(_hold(plan.outputs, [plan.result_type]), "its outputs do not hold its result")
     uses: list[tuple[str | None, ScalarType | None]] = [(plan.fault, BOOL)]

@@ -6,10 +6,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from rise.backend.plan import Plan
-from rise.ir.types import ScalarType
+from rise.ir.types import GROUP, Memory, ScalarType
 from rise.ir.values import NDArray
 from rise.runtime.execute import Sizes
 
@@ -28,6 +28,10 @@ class View:
     scalar: ScalarType
     shape: Shape
     strides: Shape
+    group_stride: int = 0
+    """As a `Memory`'s, and `canonical_group`."""
+    writable: bool = True
+    """False for a copy that stands in for a view, since what was written to it would be lost."""
 
     @property
     def alignment(self) -> int:
@@ -36,13 +40,27 @@ class View:
     @property
     def addresses(self) -> range:
         """From the first byte that the elements touch to the last."""
-        offsets = reach(self.scalar, self.shape, self.strides)
+        offsets = reach(self.scalar, self.shape, self.strides, self.group_stride)
         return range(self.address + offsets.start, self.address + offsets.stop)
 
-    def rearranged(self, offset: int, shape: Shape, strides: Shape) -> View:
+    def rearranged(self, offset: int, shape: Shape, strides: Shape, group_stride: int = 0) -> View:
         """Another view of the same memory, starting `offset` elements further on."""
         address = self.address if 0 in shape else self.address + offset * self.scalar.bytes
-        return View(self.device, self.owner, address, self.scalar, shape, canonical(shape, strides))
+        steps = canonical(shape, strides), canonical_group(shape, strides, group_stride)
+        return View(self.device, self.owner, address, self.scalar, shape, *steps, self.writable)
+
+    def offset_of(self, index: Sequence[int]) -> int:
+        """How many elements lie between index 0 and this one, which may leave out later axes."""
+        memory = Memory("global", self.strides, group_stride=self.group_stride)
+        return sum(cast(int, memory.step(axis, at)) for axis, at in enumerate(index))
+
+    def pieces(self) -> tuple[View, View]:
+        """Two views with no `group_stride`: the whole groups, along an axis of their own, and what is left over."""
+        (groups, rest), inner = divmod(self.shape[0], GROUP), self.shape[1:]
+        return (
+            self.rearranged(0, (groups, GROUP, *inner), (self.offset_of([GROUP]), *self.strides)),
+            self.rearranged(self.offset_of([groups * GROUP]), (rest, *inner), self.strides),
+        )
 
 
 Leaf: TypeAlias = View | NDArray
@@ -76,12 +94,12 @@ class Device(ABC):
         """Fills a view that is dense in some order of its axes."""
 
     @abstractmethod
-    def download(self, source: View) -> NDArray:
-        """A copy on the host, in C order."""
+    def read(self, source: View) -> NDArray:
+        """A copy on the host of a view that is dense in C order."""
 
     @abstractmethod
-    def copy(self, source: View, destination: View) -> None:
-        """Copies between views of one shape that do not overlap."""
+    def copy_strided(self, source: View, destination: View) -> None:
+        """As `copy`, for views that have elements and no groups."""
 
     @abstractmethod
     def load(self, plan: Plan) -> Runner: ...
@@ -93,12 +111,27 @@ class Device(ABC):
     @abstractmethod
     def stopwatch(self) -> Stopwatch: ...
 
-    def allocate(self, scalar: ScalarType, shape: Shape, strides: Shape | None = None) -> View:
+    def allocate(self, scalar: ScalarType, shape: Shape, strides: Shape | None = None, group_stride: int = 0) -> View:
         strides = c_strides(shape) if strides is None else canonical(shape, strides)
-        offsets = reach(scalar, shape, strides)
+        group_stride = canonical_group(shape, strides, group_stride)
+        offsets = reach(scalar, shape, strides, group_stride)
         before = padded(-offsets.start)
         owner, address = self.reserve(before + offsets.stop)
-        return View(self, owner, address + before, scalar, shape, strides)
+        return View(self, owner, address + before, scalar, shape, strides, group_stride)
+
+    def copy(self, source: View, destination: View) -> None:
+        """Copies between views of one shape that do not overlap."""
+        if source.group_stride or destination.group_stride:
+            for pieces in zip(source.pieces(), destination.pieces(), strict=True):
+                self.copy(*pieces)
+        elif 0 not in source.shape:
+            self.copy_strided(source, destination)
+
+    def download(self, source: View) -> NDArray:
+        """A copy on the host, in C order."""
+        if source.group_stride or source.strides != c_strides(source.shape):
+            self.copy(source, source := self.allocate(source.scalar, source.shape))
+        return self.read(source)
 
     def upload(self, source: NDArray, scalar: ScalarType) -> View:
         view = self.allocate(scalar, source.shape, uploaded_strides(source))
@@ -123,6 +156,15 @@ def canonical(shape: Shape, strides: Sequence[int]) -> Shape:
     return tuple([c if n == 1 else own for n, own, c in zip(shape, strides, c_strides(shape), strict=True)])
 
 
+def canonical_group(shape: Shape, strides: Sequence[int], group_stride: int) -> int:
+    """Zero where groups change no address."""
+    return (
+        group_stride
+        if group_stride and 0 not in shape and shape[0] > GROUP and group_stride != GROUP * strides[0]
+        else 0
+    )
+
+
 def uploaded_strides(array: NDArray) -> Shape:
     """How a host array lies once uploaded: as it does now if some order of its axes is dense, else in C order."""
     step = array.itemsize
@@ -133,10 +175,13 @@ def uploaded_strides(array: NDArray) -> Shape:
     return canonical(array.shape, [stride // array.itemsize for stride in array.strides])
 
 
-def reach(scalar: ScalarType, shape: Shape, strides: Shape) -> range:
+def reach(scalar: ScalarType, shape: Shape, strides: Shape, group_stride: int = 0) -> range:
     """The bytes that an array touches, counted from the element at index 0."""
     if 0 in shape:
         return range(0)
+    if group_stride:  # groups follow one another upwards, so the last record lies furthest
+        (groups, last), inner = divmod(shape[0] - 1, GROUP), shape[1:]
+        shape, strides = (groups + 1, last + 1, *inner), (group_stride, *strides)
     ends = [(extent - 1) * stride * scalar.bytes for extent, stride in zip(shape, strides, strict=True)]
     return range(sum(end for end in ends if end < 0), sum(end for end in ends if end > 0) + scalar.bytes)
 

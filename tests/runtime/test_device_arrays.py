@@ -86,8 +86,3 @@ def test_it_is_a_copy_and_pickles():
     array = to_device(host)
     host[:] = 0
     assert_array_equal(pickle.loads(pickle.dumps(array)).numpy(), CUBE)
-
-
-def test_other_layouts_are_refused():
-    with pytest.raises(RiseError, match="tiled"):
-        to_device(CUBE, layout="tiled")

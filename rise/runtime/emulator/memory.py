@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rise.backend.plan import Buffer
+from rise.ir.types import Memory
 from rise.runtime.execute import span
 
 Array: TypeAlias = "np.ndarray[Any, Any]"
@@ -37,11 +38,23 @@ def allocate(buffer: Buffer, shape: tuple[int, ...], strides: tuple[int, ...]) -
 
 def copy_in(buffer: Buffer, values: Array, strides: tuple[int, ...]) -> Allocation:
     """An input. Its memory reaches from its lowest element to its highest, and any gaps are poisoned."""
+    if buffer.group_stride != 0 and values.size:
+        return _copy_in_groups(buffer, values, strides)
     reaches = [(extent - 1) * stride for extent, stride in zip(values.shape, strides, strict=True)]
     before, count = (-sum(min(reach, 0) for reach in reaches), 1 + sum(map(abs, reaches))) if values.size else (0, 0)
     allocation = _place(buffer, values.shape, strides, before, count, writable=False)
     distinct = (*(slice(None) if stride else slice(1) for stride in strides), ...)
     allocation.array[distinct] = values[distinct]
+    return allocation
+
+
+def _copy_in_groups(buffer: Buffer, values: Array, strides: tuple[int, ...]) -> Allocation:
+    """No NumPy array has such strides, so the allocation's `array` is only its first element."""
+    step: Any = Memory("global", strides, group_stride=buffer.group_stride).step
+    offsets = np.asarray(sum(step(axis, index) for axis, index in enumerate(np.indices(values.shape, sparse=True))))
+    before = -int(offsets.min())
+    allocation = _place(buffer, (), (), before, before + int(offsets.max()) + 1, writable=False)
+    allocation.memory.view(buffer.scalar.dtype)[offsets + before] = values
     return allocation
 
 

@@ -18,7 +18,7 @@ from rise.runtime.gpu.libraries import bindings, checked, driver
 from rise.runtime.gpu.loaded_plan import LoadedPlan
 from rise.runtime.gpu.nvcc import architecture_for, cubin_of
 from rise.runtime.gpu.stopwatch import ColdStopwatch
-from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, View, c_strides
+from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, View
 
 _CARDS: dict[int, Card] = {}
 _OPENING = threading.Lock()
@@ -88,20 +88,17 @@ class Card(Device):
             with self:
                 driver.memcpy_htod(destination.address, _bytes_of(np.ascontiguousarray(source.transpose(order))))
 
-    def download(self, source: View) -> NDArray:
+    def read(self, source: View) -> NDArray:
         result = np.empty(source.shape, source.scalar.dtype)
-        if source.strides != c_strides(source.shape):
-            self.copy(source, source := self.allocate(source.scalar, source.shape))
         if result.size:
             with self:
                 driver.memcpy_dtoh(_bytes_of(result), source.address)
         return result
 
-    def copy(self, source: View, destination: View) -> None:
-        if 0 not in source.shape:
-            module = self.module(strided_copy.SOURCE, self.target)
-            with self:
-                strided_copy.launch(module, source, destination)
+    def copy_strided(self, source: View, destination: View) -> None:
+        module = self.module(strided_copy.SOURCE, self.target)
+        with self:
+            strided_copy.launch(module, source, destination)
 
     def load(self, plan: Plan) -> LoadedPlan:
         return LoadedPlan(self, plan, self.module(plan.source, architecture_for(plan.arch, self.target)))

@@ -10,12 +10,12 @@ import struct
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
 
 import numpy as np
 
 from rise.backend.plan import Buffer, Plan
-from rise.ir.types import SCALAR_TYPES, ScalarType, TupleType, Type, array_of, dense, element_of
+from rise.ir.types import SCALAR_TYPES, ScalarType, TupleType, Type, array_of, dense, element_of, scalar_of
 from rise.ir.values import leaves_of
 from rise.runtime import torch_tensors
 from rise.runtime.arrays import DeviceArray
@@ -35,13 +35,16 @@ _MOST_STEPS = 256
 _MOST_REMEMBERED = 256
 _STRUCT_CODES = {(float, "f64"): "d", (float, "f32"): "f", (int, "i64"): "q", (int, "i32"): "i", (bool, "bool"): "?"}
 
+_Reading: TypeAlias = tuple[Callable[..., Any], str]
+"""A function, and the text of its argument."""
+
 
 def replayer(loaded: Runner, args: tuple[Any, ...], leaves: Sequence[Leaf], sizes: Sizes, general: Call) -> Call:
     """A call for arguments like these, which lie as the plan needs. It leaves to `general` what it cannot do."""
     assert isinstance(loaded, LoadedPlan)
-    if not _is_flat(loaded.plan):
+    if not _is_flat(loaded.plan, args):
         return general
-    arrays = [arg for arg, leaf in zip(args, leaves, strict=True) if isinstance(leaf, View) or not np.isscalar(arg)]
+    arrays = [arg for arg in args if not np.isscalar(arg)]
     library = _device_arrays(loaded.card) if isinstance(arrays[0], DeviceArray) else _tensors(loaded.card, arrays[0])
     if library is None or not all(map(library.owns, arrays)):
         return general
@@ -50,10 +53,22 @@ def replayer(loaded: Runner, args: tuple[Any, ...], leaves: Sequence[Leaf], size
     except _NotReplayable:
         return general
     readers = [
-        library.address_of if isinstance(leaf, View) else _packer(type(arg), buffer.scalar)
-        for arg, leaf, buffer in zip(args, leaves, loaded.plan.inputs, strict=True)
+        (read, f"args[{place}]")
+        for place, (arg, type_) in enumerate(zip(args, loaded.plan.argument_types, strict=True))
+        for read in _readers(arg, type_, library)
     ]
     return _replay(recording, library, readers, general)
+
+
+def _readers(example: Any, type_: Type, library: _Library) -> list[Callable[[Any], Any]]:
+    """For each leaf of an argument like this, the way from the argument to the leaf's address or bytes."""
+    if isinstance(example, DeviceArray):
+        return [_field_reader(field) for field in range(len(example.views))]
+    return [_packer(type(example), scalar_of(type_)) if np.isscalar(example) else library.address_of]
+
+
+def _field_reader(field: int) -> Callable[[DeviceArray], int]:
+    return lambda array: array.views[field].address
 
 
 @dataclass(frozen=True)
@@ -89,7 +104,7 @@ def _device_arrays(card: Card) -> _Library:
     def owns(value: Any) -> bool:
         return isinstance(value, DeviceArray) and value.views[0].device is card
 
-    return _Library(owns, lambda array: array.views[0].address, allocator, lambda: 0, lambda _: None)
+    return _Library(owns, _field_reader(0), allocator, lambda: 0, lambda _: None)
 
 
 class _NotReplayable(Exception):
@@ -105,7 +120,9 @@ class _Recording(Recorder):
         self.outputs = [(buffer.scalar, concrete_all(buffer.shape, sizes)) for buffer in loaded.plan.outputs]
         self.scratch_bytes = 0
         self._inputs = len(leaves)
-        self._reaches = [reach(v.scalar, v.shape, v.strides) if isinstance(v, View) else None for v in leaves]
+        self._reaches = [
+            reach(v.scalar, v.shape, v.strides, v.group_stride) if isinstance(v, View) else None for v in leaves
+        ]
         self._reaches += [reach(scalar, shape, c_strides(shape)) for scalar, shape in self.outputs]
         self._scratch_offsets: list[int] = []
         with loaded.card:
@@ -137,7 +154,7 @@ class _Recording(Recorder):
         return any(intersect(used[i], other) for i in range(self._inputs, len(used)) for other in used[:i])
 
 
-def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable[[Any], Any]], general: Call) -> Call:
+def _replay(recording: _Recording, library: _Library, readers: Sequence[_Reading], general: Call) -> Call:
     card, count = recording.loaded.card, len(recording.outputs)
     single = not isinstance(element_of(recording.loaded.plan.result_type), TupleType)
     output_makers = [library.allocator(scalar, shape) for scalar, shape in recording.outputs]
@@ -155,6 +172,8 @@ def _replay(recording: _Recording, library: _Library, readers: Sequence[Callable
         key = signature(targets)
         if key not in fitting:
             if not all(map(library.owns, targets)) or [*map(describe, targets)] != wanted:
+                return False
+            if any(isinstance(target, DeviceArray) and not target.writable for target in targets):
                 return False
             fitting.add(key)
         return True
@@ -194,14 +213,13 @@ def _all_of(makers: Sequence[Callable[[], Any]]) -> Callable[[], tuple[Any, ...]
     return _unrolled("", [(make, "") for make in makers])
 
 
-def _key_maker(library: _Library, readers: Sequence[Callable[[Any], Any]], arrays: int) -> Callable[..., Any]:
+def _key_maker(library: _Library, readers: Sequence[_Reading], arrays: int) -> Callable[..., Any]:
     """From the arguments and the arrays to be written, to all that varies between calls: what `ready` takes."""
-    given = [(read, f"args[{place}]") for place, read in enumerate(readers)]
     written = [(library.address_of, f"arrays[{place}]") for place in range(arrays)]
-    return _unrolled("args, arrays", [(library.stream, ""), *given, *written])
+    return _unrolled("args, arrays", [(library.stream, ""), *readers, *written])
 
 
-def _unrolled(parameters: str, calls: Sequence[tuple[Callable[..., Any], str]]) -> Callable[..., Any]:
+def _unrolled(parameters: str, calls: Sequence[_Reading]) -> Callable[..., Any]:
     """`lambda parameters: (f(x), g(y), ...)`. Loops in its place would add a fifth to the time of a call."""
     results = "".join(f"f{place}({argument}), " for place, (_, argument) in enumerate(calls))
     return eval(f"lambda {parameters}: ({results})", {f"f{place}": call for place, (call, _) in enumerate(calls)})
@@ -216,8 +234,13 @@ def _packer(cls: type, scalar: ScalarType) -> Callable[[Any], bytes]:
     return lambda number: leaves_of(number, scalar)[0].tobytes()
 
 
-def _is_flat(plan: Plan) -> bool:
-    """Whether each argument is one leaf, and the result one leaf or a tuple of them."""
+def _is_flat(plan: Plan, args: tuple[Any, ...]) -> bool:
+    """Whether each argument is one leaf or a `DeviceArray` with the plan's own fields, and each result one leaf."""
     result = element_of(plan.result_type)
     results: Sequence[Type] = result.items if isinstance(result, TupleType) and result.names is None else [result]
-    return all(isinstance(element_of(type_), ScalarType) for type_ in (*plan.argument_types, *results))
+    others = [
+        type_
+        for arg, type_ in zip(args, plan.argument_types, strict=True)
+        if not (isinstance(arg, DeviceArray) and arg.views and arg.element is element_of(type_))
+    ]
+    return all(isinstance(element_of(type_), ScalarType) for type_ in (*others, *results))
