@@ -169,6 +169,7 @@ from rise.lang.ufuncs import round_ as round
 from rise.lang.updates import scatter
 from rise.program import Program, evaluate, program
 from rise.runtime.arrays import DeviceArray, to_device
+from rise.tuning import tune_layout
 
 # NumPy's other names for the same things.
 newaxis = None

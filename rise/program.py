@@ -18,6 +18,8 @@ from rise.runtime.describe import describe, signature
 from rise.runtime.executable import Call
 from rise.runtime.host import to_host
 from rise.strategies.derivation import Derivation
+from rise.tuning.measuring import deadline_after
+from rise.tuning.winners import tuned_or_best
 
 _MOST_SIGNATURES = 1024
 Known = TypeVar("Known")
@@ -47,7 +49,8 @@ class Program:
         known = self._calls.get(key)
         if known is None or not known[0]():
             traced, request = self._request(args, keywords, None)
-            known = _remember(self._calls, key, (traced.is_current, _kernel(request.best(), traced).bound(args)))
+            call = _kernel(tuned_or_best(request), traced).bound(args)
+            known = _remember(self._calls, key, (traced.is_current, call))
         return known[1](args, out)
 
     def trace(self, /, *args: Any, **keywords: Any) -> Term:
@@ -74,6 +77,7 @@ class Program:
     ) -> Kernel:
         """The kernel for arguments like these: the best predicted one, or the one that `strategy` derives.
 
+        With none of the options it is the tuned one, if there is one.
         Without `fuse`, each array that a stencil reads is stored.
         """
         if strategy is not None and not isinstance(strategy, Derivation):
@@ -82,6 +86,8 @@ class Program:
             target = strategy.target
         traced, request = self._request(*self._split(args, keywords), target)
         rules, request = _as_rules(rules), dataclasses.replace(request, fuse=strategy.fuse if strategy else bool(fuse))
+        if not strategy and not rules and request.fuse and target is None:
+            return _kernel(tuned_or_best(request), traced)
         return _kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced)
 
     def explore(
@@ -92,6 +98,25 @@ class Program:
             raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
         traced, request = self._request(*self._split(args, keywords), target)
         return [_kernel(compiled, traced) for compiled in request.variants(limit, _as_rules(rules))]
+
+    def tune(self, /, *args: Any, budget: float = 30, **keywords: Any) -> Kernel:
+        """The fastest kernel that is measured in `budget` seconds. Later calls use it, in other processes too.
+
+        Ctrl-C ends the run early, and keeps the best so far.
+        """
+        deadline = deadline_after(budget)
+        from rise.tuning.tuner import tune
+
+        args, keywords = self._split(args, keywords)
+        traced, request = self._request(args, keywords, None)
+        name = getattr(self, "__name__", "program")
+        try:
+            compiled, milliseconds = tune(request, (*args, *traced.hidden), name, deadline)
+        finally:
+            self._calls.clear()
+        kernel = _kernel(compiled, traced)
+        kernel.measured_ms = milliseconds
+        return kernel
 
     def _split(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Run-time arguments in order, and compile-time constants by name."""

@@ -1,5 +1,6 @@
 """Choosing kernels and layouts by timing them on the card."""
 
+from rise.tuning.layouts import tune_layout
 from rise.tuning.measuring import measure
 
-__all__ = ["measure"]
+__all__ = ["measure", "tune_layout"]

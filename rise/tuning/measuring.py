@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import statistics
+import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
+from numbers import Real
 from typing import Any
 
+from rise.ir.errors import RiseValueError
 from rise.kernel import Compiled, Kernel
 from rise.runtime.views import Stopwatch
 from rise.tuning.scratch import device_of, scratch_arguments
@@ -37,6 +41,13 @@ def measure(kernels: Iterable[Kernel], args: Sequence[Any]) -> None:
         run = Run(kernel._compiled, copies + scratch_arguments(kernel._captured))
         run()
         (kernel.measured_ms,) = in_turns([run], stopwatch)
+
+
+def deadline_after(budget: Any) -> float:
+    """When, by `time.monotonic()`, that many seconds from now are over."""
+    if isinstance(budget, bool) or not isinstance(budget, Real) or not 0 < float(budget) < threading.TIMEOUT_MAX:
+        raise RiseValueError(f"budget= is a positive, finite number of seconds, not {budget!r}")
+    return time.monotonic() + float(budget)
 
 
 def in_turns(works: Sequence[Callable[[], Any]], stopwatch: Stopwatch) -> list[float]:

@@ -51,7 +51,7 @@ def copy_in(buffer: Buffer, values: Array, strides: tuple[int, ...]) -> Allocati
 def _copy_in_groups(buffer: Buffer, values: Array, strides: tuple[int, ...]) -> Allocation:
     """No NumPy array has such strides, so the allocation's `array` is only its first element."""
     step: Any = Memory("global", strides, group_stride=buffer.group_stride).step
-    offsets = np.asarray(sum(step(axis, index) for axis, index in enumerate(np.indices(values.shape, sparse=True))))
+    offsets = np.asarray(sum(np.ix_(*(step(axis, np.arange(extent)) for axis, extent in enumerate(values.shape)))))
     before = -int(offsets.min())
     allocation = _place(buffer, (), (), before, before + int(offsets.max()) + 1, writable=False)
     allocation.memory.view(buffer.scalar.dtype)[offsets + before] = values
