@@ -124,14 +124,25 @@ def checked_program(workload: Workload, inputs: Sequence[torch.Tensor], found: M
     torch.cuda.synchronize()
     start = time.perf_counter()
     program = workload.kernels["rise"](*inputs) if "rise" in workload.kernels else rise.program(over(rise, workload))
-    result = program(*inputs)
+    args = in_tuned_layout(program, inputs, workload.resident_calls) if workload.resident_calls else inputs
+    result = program(*args)
     torch.cuda.synchronize()
     found.first_seconds = time.perf_counter() - start
-    found.launches = len((program if isinstance(program, rise.Kernel) else program.compile(*inputs)).launches)
+    found.launches = len((program if isinstance(program, rise.Kernel) else program.compile(*args)).launches)
+    if isinstance(result, rise.DeviceArray):
+        result = torch.from_numpy(result.numpy()).cuda()
     found.floor_ms = workload.floor_ms(sum(tensor.nbytes for tensor in (*inputs, result)))
     found.error = relative_error(workload, inputs, result)
     check_error(workload, found.error)
-    return Contender(program, inputs)
+    return Contender(program, args)
+
+
+def in_tuned_layout(program: Callable[..., Any], inputs: Sequence[torch.Tensor], calls: int) -> list[Any]:
+    """The peers still take the arrays as they were given."""
+    first, *others = map(rise.to_device, inputs)
+    tuned, comparison = rise.tune_layout(first, [(lambda array: program(array, *others), calls)])
+    print(comparison, flush=True)
+    return [tuned, *others]
 
 
 def checked_variant(name: str, workload: Workload, inputs: Sequence[torch.Tensor]) -> Contender:

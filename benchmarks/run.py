@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 PEERS = ("torch", "compile", "jax")
 NAMED = WORKLOADS | PER_LIBRARY
-DEFAULT = [name for name in NAMED if name != "particles"]
 WORST_SHOWN = 5
 
 
@@ -60,9 +59,8 @@ def parse_options() -> tuple[dict[str, Workload], Sequence[str], Path | None]:
     options = parser.parse_args()
     swept = dict(options.gemm + [parse_gemm(text) for text in PRODUCTS if options.sweep])
     swept |= ARRAYS if options.sweep_arrays else {}
-    names = (
-        list(NAMED) if options.names == ["all"] else options.names or ([] if swept or options.pipelines else DEFAULT)
-    )
+    everything = options.names == ["all"] or not (options.names or swept or options.pipelines)
+    names = list(NAMED) if everything else options.names
     peers = options.peers.split(",") if options.peers else ["torch"] if swept else PEERS
     if unknown := (set(names) - set(NAMED)) | (set(peers) - set(PEERS)):
         parser.error(f"there is no workload or peer called {', '.join(sorted(unknown))}")

@@ -34,9 +34,13 @@ class Workload:
     """The error allowed, if it is not the one that goes with `dtype`."""
     kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     """Variants to time too, each compiled from the arrays. One called `rise` stands in for `function` over rise."""
+    resident_calls: int = 0
+    """If not 0, rise takes the first array in the layout that `tune_layout` finds best for so many calls."""
+    share_moved: float = 1.0
+    """The share of the arrays' bytes that must be read or written."""
 
     def floor_ms(self, bytes_moved: int) -> float:
-        return 1e3 * max(bytes_moved / BYTES_PER_SECOND, self.arithmetic_seconds)
+        return 1e3 * max(self.share_moved * bytes_moved / BYTES_PER_SECOND, self.arithmetic_seconds)
 
 
 def product(xp: Any, a: Any, b: Any) -> Any:
@@ -192,4 +196,5 @@ WORKLOADS = {
     "harris": Workload(harris, "float32", [IMAGE]),
     "jacobi_x32": Workload(lambda xp, grid: jacobi(xp, grid, 32), "float32", [IMAGE], 320 * 2**26 / F32_FLOPS),
     "particles": Workload(kinetic_energy, "float32", [(1 << 24, 16)]),
+    "particles_tuned": Workload(kinetic_energy, "float32", [(1 << 24, 16)], resident_calls=1000, share_moved=4 / 16),
 }
