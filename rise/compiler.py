@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -12,7 +13,7 @@ from rise.ir.terms import Lambda
 from rise.ir.traverse import conditions
 from rise.ir.types import Memory
 from rise.kernel import Compiled
-from rise.runtime import cache, device
+from rise.runtime import cache, device, fits
 from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
@@ -21,9 +22,8 @@ if TYPE_CHECKING:
 
 def choose_target(name: str | None) -> Target:
     """The target of that name, or the current device's. Naming one needs no working GPU."""
-    if name is not None:
-        return target_named(str(name))
-    return target_named(device.current_target(), device.multiprocessors())
+    name, multiprocessors = (device.current_target(), device.multiprocessors()) if name is None else (str(name), None)
+    return target_named(name, multiprocessors, tuple(fits.weights_for(target_named(name).name).items()))
 
 
 @dataclass(frozen=True)
@@ -57,15 +57,17 @@ class Request:
     def _emitted(self, lowering: Lowering) -> Compiled:
         from rise.backend.emit import emit
 
-        plan = emit(lowering.term, self.target, str(lowering.derivation), conditions(self.term))
-        return Compiled(plan, lowering.term, lowering.derivation, lowering.predicted_ms, self.parameters)
+        plan, surveys = emit(lowering.term, self.target, str(lowering.derivation), conditions(self.term))
+        return Compiled(
+            plan, lowering.term, lowering.derivation, lowering.predicted_ms, self.parameters, self.target, surveys
+        )
 
 
 @lru_cache(maxsize=512)
 def _remembered(request: Request) -> Compiled:
     key = (cache.compiler_fingerprint(), repr(request))
     if data := cache.load("plans", key):
-        return Compiled.from_json(data)
+        return dataclasses.replace(Compiled.from_json(data), target=request.target)
     compiled = request.searched(())
     cache.store("plans", key, compiled.to_json())
     return compiled

@@ -6,13 +6,14 @@ import dataclasses
 import json
 import os
 import zipfile
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from rise.backend.plan import Launch, Plan
+from rise.hardware.targets import Target, target_named
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.indexed import Bind, Store
 from rise.ir.terms import Lambda, Term, table
@@ -26,6 +27,10 @@ from rise.runtime.launch_list import LaunchList
 from rise.runtime.serialise import plan_from_data, plan_to_data
 from rise.strategies import derivation as derivations
 from rise.strategies.derivation import Derivation
+
+if TYPE_CHECKING:
+    from rise.backend.launches import Survey
+    from rise.strategies.features import Features
 
 FORMAT = 1
 _RECORD = "kernel.json"
@@ -42,6 +47,24 @@ class Compiled:
     derivation: Derivation
     predicted_ms: float
     parameters: tuple[str, ...]
+    target: Target | None = None
+    surveys: Mapping[str, Survey] | None = None
+
+    @cached_property
+    def term(self) -> Term:
+        from rise.ir.parser import parse
+
+        return parse(self.lowered) if isinstance(self.lowered, str) else self.lowered
+
+    @cached_property
+    def features(self) -> Features:
+        from rise.backend.emit import emit
+        from rise.strategies.features import features_of
+
+        assert isinstance(self.term, Lambda)
+        target = self.target or target_named(self.derivation.target)
+        plan, surveys = (self.plan, self.surveys) if self.surveys is not None else emit(self.term, target, "")
+        return features_of(plan.steps, surveys, target, self.predicted_ms)
 
     @cached_property
     def executable(self) -> Executable:
@@ -103,6 +126,11 @@ class Kernel:
         return self._compiled.predicted_ms
 
     @property
+    def features(self) -> Features:
+        """Counts and resources, read from the lowered term."""
+        return self._compiled.features
+
+    @property
     def plan(self) -> Plan:
         return self._compiled.plan
 
@@ -114,10 +142,7 @@ class Kernel:
     @cached_property
     def term(self) -> Term:
         """The lowered term: a function of the program's own arguments."""
-        from rise.ir.parser import parse
-
-        lowered = self._compiled.lowered
-        term = parse(lowered) if isinstance(lowered, str) else lowered
+        term = self._compiled.term
         if not self._captured:
             return term
         assert isinstance(term, Lambda) and isinstance(term.body, Store)

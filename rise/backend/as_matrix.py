@@ -6,7 +6,7 @@ import math
 from collections.abc import Mapping
 
 from rise.backend.check import STAGING_PITCH, STAGING_ROWS, frames, own_shared_bytes, written_box
-from rise.backend.copies import coordinates
+from rise.backend.copies import coordinates, tally_box
 from rise.backend.expressions import Expressions
 from rise.backend.fragments import Fragment, Holder, compute_fragment, each_of_run, holder_of
 from rise.backend.kernel import Kernel, Scope, SharedTile
@@ -121,7 +121,7 @@ class _StagedWrite:
         if not isinstance(gatherer, MatrixCopy):
             with code.loop("run", _slots(tile) // run, unroll=0) as index:
                 slot = first + index * run
-                pointer = tile.pointer(code, tile.place(self.holder.point(slot)))
+                pointer = tile.pointer(code, tile.place(self.holder.point(slot)), run)
                 code.line(f"store_run<{run}>({pointer}, &{results}[{code.text(slot)}]);")
             return
         with code.loop("quad", _slots(tile) // (4 * run), unroll=0) as quad:
@@ -141,6 +141,7 @@ class _StagedWrite:
         self.kernel.synchronise("warp")
         with self.code.block("if (elect_one())"):
             shared = f"smem_address + {self.code.text(tile.base)}"
+            tally_box(self.code, "warp", tile.layout)
             self.code.line(via.store.format(map=tensor_map, shared=shared, coordinates=at), via.group.commit)
 
     def _copy_out(self, tile: SharedTile, corner: Mapping[Axis, Size]) -> None:
@@ -155,5 +156,5 @@ class _StagedWrite:
             point = {**corner, self.rows: corner[self.rows] + row, self.columns: corner[self.columns] + column * run}
             with code.when(exists(kernel, self.axes, point)):
                 (access,) = self.sink.accesses([point[axis] for axis in self.axes], run_step(1))
-                source = tile.pointer(code, tile.place(point))
-                code.line(f"store_vector<{run}>({access.pointer(0)}, load_vector<{run}>({source}));")
+                source = tile.pointer(code, tile.place(point), run)
+                code.line(f"store_vector<{run}>({access.pointer(0, run)}, load_vector<{run}>({source}));")

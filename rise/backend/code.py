@@ -9,6 +9,7 @@ from itertools import takewhile
 from operator import methodcaller
 
 from rise.backend import scalars
+from rise.backend.tally import For, If, Let, Tally
 from rise.ir import sizes
 from rise.ir.sizes import Axis, Binary, Size, Symbol
 from rise.ir.types import I32, I64
@@ -80,6 +81,9 @@ class Code:
         """The lines that only name an integer, and that name."""
         self.symbols: dict[Symbol | Axis, str] = {}
         """The C names of sizes and host counters. Any other axis is a C variable of its own name."""
+        self.tally = Tally()
+        self._bounds: dict[str, tuple[Size, Size]] = {}
+        self._last_test = If(())
 
     def line(self, *texts: str) -> None:
         self.lines += ["  " * self.depth + line for text in texts for line in text.splitlines()]
@@ -88,23 +92,29 @@ class Code:
     def block(self, header: str) -> Iterator[None]:
         self.line(f"{header} {{".lstrip())
         self.depth += 1
-        with self.names.scope():
+        with self.names.scope(), self.tally.inside():
             yield
         self.depth -= 1
         self.line("}")
+        self._last_test = If(())
 
     @contextmanager
     def when(self, conditions: Sequence[str]) -> Iterator[None]:
+        test = If(tuple(self._bounds[text] for text in conditions if text in self._bounds))
         with ExitStack() as stack:
             if conditions:
+                self.tally.add("warp", branches=1)
+                stack.enter_context(self.tally.inside(test))
                 stack.enter_context(self.block(f"if ({' && '.join(conditions)})"))
             yield
+        self._last_test = test
 
     @contextmanager
     def otherwise(self) -> Iterator[None]:
         """Follows a block."""
         self.lines.pop()
-        with self.block("} else"):
+        other = [self._last_test._replace(holds=False)] * bool(self._last_test.bounds)
+        with self.tally.inside(*other), self.block("} else"):
             yield
 
     def array(self, scalar: object, stem: str, length: int) -> str:
@@ -125,6 +135,8 @@ class Code:
         variable = self.variable(stem, extent)
         self.line(f"const {_type_below(extent)} {variable} = {value if isinstance(value, str) else self.text(value)};")
         self._integers[self.lines[-1]] = variable.name
+        if not isinstance(value, str):
+            self.tally.nest += (Let(variable, value),)
         return variable
 
     def used_lines(self) -> list[str]:
@@ -151,7 +163,11 @@ class Code:
         with self.names.scope():
             counter, first = self.variable(stem, stop), start if isinstance(start, str) else self.text(start)
             advance = f"{counter}++" if step == 1 else f"{counter} += {step}"
-            with self.block(f"for ({_type_below(stop)} {counter} = {first}; {counter} < {self.text(stop)}; {advance})"):
+            header = f"for ({_type_below(stop)} {counter} = {first}; {counter} < {self.text(stop)}; {advance})"
+            trips = [] if isinstance(start, str) or isinstance(step, str) else [For(counter, start, stop, step)]
+            with self.tally.inside(*trips), self.block(header):
+                if unroll != 0:
+                    self.tally.add("warp", branches=1)
                 yield counter
 
     def unravel(self, index: Size, shape: Sequence[Size], stems: Iterable[str] | None = None) -> list[Size]:
@@ -161,7 +177,10 @@ class Code:
 
     def below(self, index: Size, extent: Size) -> list[str]:
         """The condition `index < extent`, unless it is proved."""
-        return [] if sizes.at_most(index + 1, extent) else [f"{self.text(index)} < {self.text(extent)}"]
+        if sizes.at_most(index + 1, extent):
+            return []
+        self._bounds[text := f"{self.text(index)} < {self.text(extent)}"] = index, extent
+        return [text]
 
     def text(self, size: Size) -> str:
         """An expression that is computed in 64 bits if 32 might not do."""

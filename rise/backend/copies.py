@@ -7,13 +7,15 @@ import math
 from collections.abc import Mapping, Sequence
 
 from rise.backend.check import shared_part, sharers
+from rise.backend.code import Code
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.runs import exists
-from rise.backend.shared_tiles import CHUNK
+from rise.backend.shared_tiles import CHUNK, TileLayout
 from rise.backend.sinks import SharedSink, Sink
 from rise.backend.units import each_unit_tile
 from rise.hardware.declarations import BoxCopy, ChunkCopy
+from rise.hardware.targets import LINE, SECTOR
 from rise.ir import sizes
 from rise.ir.accesses import box_of, chunks_of, reads_in
 from rise.ir.lowered import Copy, MapAt
@@ -35,7 +37,7 @@ def copy_chunks(kernel: Kernel, term: Copy, scope: Scope, sink: Sink) -> None:
         # Conditions and indices may themselves read memory, and so must be at a point that exists.
         reads = any(reads_in(part, "global") for part in (*source.conditions, *source.read.indices))
         at = Expressions(kernel, chunk, point, loose=reads)
-        element, guards = at.location(source.read)
+        element, guards = at.location(source.read, CHUNK // width)
         pointer = f"&{element}"
         if conditions := [*exists(kernel, term.axes, point), *map(at.value, source.conditions), *guards]:
             inside = at.named(BOOL, " && ".join(conditions), "inside")
@@ -50,6 +52,13 @@ def coordinates(kernel: Kernel, axes: Sequence[Axis], order: Sequence[int], poin
 def arriving_bytes(tile: SharedTile) -> int:
     layout = tile.layout
     return layout.panels * math.prod(layout.shape[:-1]) * layout.pitch
+
+
+def tally_box(code: Code, unit: str, layout: TileLayout, copies: int = 1) -> None:
+    """For the copy of one panel, taken to be aligned and to lie inside its array."""
+    rows, pitch = math.prod(layout.shape[:-1]), layout.pitch
+    code.tally.add(unit, global_accesses=1, global_bytes=rows * pitch, shared_bytes=rows * pitch * copies)
+    code.tally.add(unit, sectors=rows * -(-pitch // SECTOR), lines=rows * -(-pitch // LINE))
 
 
 def copy_boxes(kernel: Kernel, term: Copy, scope: Scope, tile: SharedTile, barrier: str) -> None:
@@ -70,6 +79,7 @@ def copy_boxes(kernel: Kernel, term: Copy, scope: Scope, tile: SharedTile, barri
             "barrier": barrier,
             "coordinates": coordinates(kernel, term.axes, order, scope.point(term.axes, place)),
         }
+        tally_box(code, "block", part, math.prod(count for _, count in sharing))
         if sharing:
             code.line(term.via.multicast.format(blocks=_block_mask(kernel, scope, dict(sharing)), **fields))
         else:

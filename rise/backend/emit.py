@@ -11,7 +11,7 @@ from rise.backend import prelude, scalars
 from rise.backend.check import check, frames
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module
-from rise.backend.launches import launch
+from rise.backend.launches import Survey, launch
 from rise.backend.plan import Buffer, Clear, Plan, Repeat, Step, Transfer
 from rise.backend.scatters import AtomicSink, PrivateSink
 from rise.backend.sinks import GlobalSink, Sink
@@ -26,8 +26,10 @@ from rise.ir.terms import Condition, Lambda, Table, Term, Tuple, Var, const, fre
 from rise.ir.types import SCALAR_TYPES, ArrayType, Type, dense, leaf_types, scalar_of, shape_of
 
 
-def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Condition] = ()) -> Plan:
-    """`program` is a `Store` whose every stage is lowered. `comment` heads the source."""
+def emit(
+    program: Lambda, target: Target, comment: str, conditions: Sequence[Condition] = ()
+) -> tuple[Plan, dict[str, Survey]]:
+    """The plan, and a survey of each launch. `program` is a `Store` of lowered stages. `comment` heads the source."""
     store = program.body
     if not isinstance(store, Store):
         raise ScheduleError("a lowered program is a store of stages")
@@ -44,7 +46,7 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
     text = "\n".join(
         filter(None, [tables, wrappers and f"#ifndef RISE_EMULATOR\n{wrappers}#endif\n", *emitter.kernels])
     )
-    return Plan(
+    plan = Plan(
         source=f"{_comment(comment)}\n{prelude.definitions(text)}\n{text}",
         arch=target.arch,
         argument_types=tuple(param.type for param in program.params),
@@ -57,6 +59,7 @@ def emit(program: Lambda, target: Target, comment: str, conditions: Sequence[Con
         fault=module.buffers[store.body.fault] if isinstance(store.body, Checked) else None,
         emulated="".join(host for _, host in module.wrappers.values()),
     )
+    return plan, emitter.surveys
 
 
 def _comment(text: str) -> str:
@@ -77,6 +80,7 @@ class _Emitter:
     def __init__(self, target: Target, argument_types: Sequence[Type]) -> None:
         self.target, self.module = target, Module()
         self.kernels: list[str] = []
+        self.surveys: dict[str, Survey] = {}
         self.buffers: list[Buffer] = []
         self.outputs: set[Term] = set()
         self.spare: dict[object, list[str]] = defaultdict(list)
@@ -152,7 +156,7 @@ class _Emitter:
                     type_ = ArrayType(chain_length(term, frame), SCALAR_TYPES["u64"])
                     self._acquire(chain := Var("chain", type_, dense(type_)))
                     yield Clear(self.module.buffers[chain])
-                text, step = launch(self.module, name, term, frame, sink, several, chain)
+                text, step, self.surveys[name] = launch(self.module, name, term, frame, sink, several, chain)
                 self.kernels.append(text)
                 self._release([chain] if chain else [])
                 yield step

@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 from rise.backend import scalars
 from rise.backend.code import Code
 from rise.backend.kernel import Kernel, Scope
+from rise.backend.tally import UNKNOWN_STEPS, For
 from rise.ir import sizes
 from rise.ir.accesses import memory_of, space_of
 from rise.ir.build import commutative_name, in_range, size_of
@@ -19,7 +20,7 @@ from rise.ir.sizes import Axis, Size
 from rise.ir.stencils import LOCAL
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
+from rise.ir.types import F64, ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
 
 # A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
 SUM_BLOCK = 4096
@@ -95,6 +96,7 @@ class Expressions:
                 return [self.kernel.array(term)]
             case Op(name, args):
                 types = [scalar_of(arg.type) for arg in args]
+                self.code.tally.add("lane", operations=1, f64_operations=types[-1] is F64)
                 return [self.named(scalar_of(term.type), scalars.operation(name, types, [self.value(a) for a in args]))]
             case Cast(value, to):
                 return [self.named(to, scalars.cast(self.value(value), scalar_of(value.type), to))]
@@ -125,8 +127,8 @@ class Expressions:
             element = f"{' && '.join(guards)} ? {element} : {scalars.literal(const(0, scalar))}"
         return self.named(scalar, element)
 
-    def location(self, read: Read) -> tuple[str, list[str]]:
-        """An element of a global array, and the conditions on which it exists."""
+    def location(self, read: Read, count: int = 1) -> tuple[str, list[str]]:
+        """An element of a global array, for one access to `count` of them, and the conditions on which it exists."""
         memory = memory_of(read.array)
         if memory is None:
             raise ScheduleError("read: the array is not stored anywhere")
@@ -142,6 +144,9 @@ class Expressions:
             if not in_range(index, extent) or (self.point != self.existing and not sizes.at_most(1, extent)):
                 text = self.value(index) if size is None else self.code.text(self.index(size))
                 guards.append(f"u64({text}) < u64({self.code.text(extent)})")
+        if isinstance(read.array, Var):
+            width = scalar_of(read.type).bytes
+            self.code.tally.touch("global", None if gathered else offset * width, count * width)
         return f"{self.kernel.array(read.array)}[{(self.code.text(offset) + gathered).removeprefix('0 + ')}]", guards
 
     def copied(self, like: Term, texts: Sequence[str], constant: bool = True, stem: str = "v") -> list[str]:
@@ -221,7 +226,8 @@ class Expressions:
     @contextmanager
     def _counted(self, times: Term) -> Iterator[Size]:
         step = self.code.variable("t", 1 << 62)
-        with self.code.block(f"for (i64 {step} = 0; {step} < {self.value(times)}; {step}++)"):
+        header = f"for (i64 {step} = 0; {step} < {self.value(times)}; {step}++)"
+        with self.code.tally.inside(For(step, 0, UNKNOWN_STEPS, 1)), self.code.block(header):
             yield step
 
 

@@ -45,17 +45,20 @@ class SharedTile:
     def place(self, point: Mapping[Axis, Size]) -> list[Size]:
         return [point[axis] - start for axis, start in zip(self.axes, self.origin, strict=True)]
 
-    def offset(self, code: Code, place: Sequence[Size]) -> str:
+    def _offset(self, code: Code, place: Sequence[Size], width: int) -> str:
         start, chunk, key = self.layout.offset(place)
+        code.tally.touch("shared", self.base + start, width, chunk, key)
         if key == 0:
             return code.text(self.base + start + chunk * CHUNK)
         return f"{code.text(self.base + start)} + ({code.atom(chunk)} ^ {code.atom(key)}) * {CHUNK}"
 
-    def pointer(self, code: Code, place: Sequence[Size]) -> str:
-        return f"({self.layout.scalar}*)(smem + {self.offset(code, place)})"
+    def pointer(self, code: Code, place: Sequence[Size], count: int = 1) -> str:
+        """For one access to `count` elements."""
+        return f"({self.layout.scalar}*)(smem + {self._offset(code, place, count * self.layout.scalar.bytes)})"
 
     def address(self, code: Code, place: Sequence[Size]) -> str:
-        return f"smem_address + {self.offset(code, place)}"
+        """For one access to a chunk."""
+        return f"smem_address + {self._offset(code, place, CHUNK)}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +69,8 @@ class StageView:
     stage: FusedStage
     origin: Sequence[Size]
     shape: Sequence[int]
+    shared_width: int = 0
+    """The bytes of an element, if the array is in shared memory."""
 
     def element(self, code: Code, indices: Sequence[Size]) -> str:
         offset: Size = 0
@@ -73,6 +78,8 @@ class StageView:
             # An index whose value is not used may lie outside an axis that is held whole.
             at = indices[n] - self.origin[n] if span.axis else sizes.clamp(indices[n], axis.extent)
             offset = offset * self.shape[n] + (at % axis.extent if span.circular else at)
+        if self.shared_width:
+            code.tally.touch("shared", offset * self.shared_width, self.shared_width)
         return f"{self.array}[{code.text(offset)}]"
 
 
@@ -172,6 +179,7 @@ class Kernel:
     def synchronise(self, level: str = "block") -> None:
         self.synchronises = True
         whole = f"named_barrier(1, {self.threads});" if self.has_producer else "__syncthreads();"
+        self.code.tally.add("warp", barriers=level == "block")
         self.code.line(whole if level == "block" else "__syncwarp();")
 
     def finish_products(self, pending: int = 0) -> None:

@@ -116,7 +116,13 @@ class Lane:
         for leaf in leaf_types(reduction.type):
             places.append(f"(({leaf}*)(smem + {base}))")
             base += exchange_bytes(leaf, rows * entries)
-        return lambda row, entry: [f"{place}[{self.code.text(row * entries + entry)}]" for place in places]
+
+        def total(row: Size, entry: Size) -> list[str]:
+            for width in (scalar_of(leaf).bytes for leaf in leaf_types(reduction.type)):
+                self.code.tally.touch("shared", (row * entries + entry) * width, width)
+            return [f"{place}[{self.code.text(row * entries + entry)}]" for place in places]
+
+        return total
 
     def entry(self, result: Size) -> Size:
         return self.number * self.width + result
@@ -218,7 +224,7 @@ class Batch:
                     return
                 stack.enter_context(code.otherwise())
             with code.loop("e", self.length, unroll=0) as step, code.when(self.inside(turn, step)):
-                single = Access(access.scalar, 1, lambda _: access.pointer(step))
+                single = Access(access.scalar, 1, lambda *_: access.pointer(step, 1))
                 move_run(kernel, single, registers, first + step, 1, store)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 from rise.backend.as_matrix import as_matrix
 from rise.backend.check import PRODUCER_THREADS, frames, starting_registers
@@ -14,6 +15,7 @@ from rise.backend.kernel import Kernel, Module, Scope
 from rise.backend.pipelines import Ring, chunk_groups, finish_producing, produce, store_shared
 from rise.backend.plan import Launch, TensorMap
 from rise.backend.sinks import GlobalSink, ShiftedSink, Sink
+from rise.backend.tally import Among, Tally
 from rise.backend.tiles import write_tile
 from rise.backend.units import block_count, cluster_shape, each_block_tile
 from rise.hardware.targets import Target
@@ -25,6 +27,14 @@ from rise.ir.traverse import postorder
 
 # A producer needs more if its threads work out the address of each chunk.
 PRODUCER_REGISTERS, GATHERER_REGISTERS, MOST_REGISTERS = 40, 56, 232
+
+
+class Survey(NamedTuple):
+    term: MapBlocks | Bordered
+    frame: Frame
+    threads: int
+    """Without a producer's."""
+    tally: Tally
 
 
 def consumer_registers(target: Target, threads: int, resident: int, kept: int = PRODUCER_REGISTERS) -> int:
@@ -42,8 +52,8 @@ def launch(
     sink: Callable[[Kernel], Sink],
     is_one_of_several: bool,
     chain: Var | None,
-) -> tuple[str, Launch]:
-    """The kernel's text, and its entry in the plan. `chain` is the zeroed memory that chained blocks meet in."""
+) -> tuple[str, Launch, Survey]:
+    """The kernel's text, its entry in the plan, and its survey. `chain` is zeroed memory for chained blocks."""
     term, parts = whole.interior if isinstance(whole, Bordered) else whole, list(postorder(whole))
     assert isinstance(term, MapBlocks)
     pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
@@ -72,7 +82,11 @@ def launch(
         f'extern "C" __global__ void __launch_bounds__({bounds}){cluster} {name}(\n    {parameters}) {{\n{body}\n}}\n'
     )
     resources = threads, kernel.shared_bytes, tuple(declarations), blocks
-    return text, Launch(name, count, *resources, kernel.synchronises, early)
+    return (
+        text,
+        Launch(name, count, *resources, kernel.synchronises, early),
+        Survey(whole, frame, kernel.threads, kernel.code.tally),
+    )
 
 
 def _bordered(kernel: Kernel, term: Bordered, frame: Frame, sink: Sink) -> Size:
@@ -121,7 +135,12 @@ def _specialised(kernel: Kernel, term: MapBlocks, pipeline: Pipeline, scope: Sco
     code.line("int stage = 0, phase = 0;")
     with code.block(f"if (warp >= {kernel.threads // 32})"):
         code.line(*[f"release_registers<{kept}>();"] * trades, *["int unannounced = 0;"] * gathers)
-        with code.block("" if gathers else producer), each_block_tile(kernel, term, scope) as block:
+        warps = Among("warps", PRODUCER_THREADS // 32 if gathers else 1)
+        with (
+            code.tally.inside(warps),
+            code.block("" if gathers else producer),
+            each_block_tile(kernel, term, scope) as block,
+        ):
             produce(kernel, term.body, block)
         finish_producing(kernel, pipeline)
     with code.otherwise():

@@ -7,13 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from rise.backend.check import contraction_of
+from rise.backend.code import Code
 from rise.backend.expressions import Expressions
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module, Scope, SharedTile
 from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS
+from rise.backend.tally import If
 from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, Variant
 from rise.hardware.targets import Target
-from rise.ir.indexed import Read
+from rise.ir.indexed import WARP, Read
 from rise.ir.lowered import AsFragment, Mma
 from rise.ir.sizes import Axis, Size
 
@@ -86,7 +88,19 @@ def _instructions(kernel: Kernel, term: Mma, scope: Scope, accumulator: str) -> 
         from_a, from_b = (_operand(kernel, scope, primitive, x, depth, step * primitive.depth) for x in (a, b))
         with code.loop("row", tiling.down, unroll=0) as row, code.loop("column", tiling.across, unroll=0) as column:
             first = code.text((row * tiling.across + column) * tiling.instruction_slots)
+            _tally(code, tiling)
             code.line(f"{function}(&{accumulator}[{first}],", f"    {from_a(row)},", f"    {from_b(column)});")
+
+
+def _tally(code: Code, tiling: Tiling) -> None:
+    primitive, warps = tiling.primitive, tiling.primitive.threads // WARP
+    sides = (
+        n for n, form in ((primitive.rows, primitive.a), (tiling.width, primitive.b)) if isinstance(form, Descriptor)
+    )
+    work, read = 2 * primitive.rows * tiling.width, sum(sides) * primitive.operand_bytes
+    code.tally.add(
+        "warp", tensor_operations=work * primitive.depth // warps, shared_bytes=read * primitive.depth // warps
+    )
 
 
 def _operand(
@@ -151,7 +165,8 @@ def _load_matrices(
     with code.loop("load", total // count, unroll=0) as load:
         corner = corner_of(load * count + lane // 8 % count)
         corner[tile.axes.index(depth if transposed else operand.own)] += lane % 8
-        fields = {"count": count, "transposed": str(transposed).lower(), "shared": tile.address(code, corner)}
+        with code.tally.inside(If(((lane, 8 * count),))):
+            fields = {"count": count, "transposed": str(transposed).lower(), "shared": tile.address(code, corner)}
         code.line(operand.term.via.cuda.format(registers=f"&{registers}[{code.text(load * count)}]", **fields))
 
 

@@ -34,13 +34,16 @@ def write_overlap(term: Overlap, scope: Scope, sink: Sink) -> None:
     *stages, result = fused_stages(term.body)
     for stage in stages:
         arrays = [f"(({scalar_of(x.type)}*)(smem + {base + places[x]}))" for x in stage.variables]
+        widths = [scalar_of(variable.type).bytes for variable in stage.variables]
         # A stage that reads no other needs no test of its points, so its loads can overlap.
         only_loads = not reads_in(stage.gen.body, LOCAL.space)
         with _each_point(kernel, replace(scope, stages=views), stage, only_loads) as (number, at):
+            for width in widths:
+                kernel.code.tally.touch("shared", number * width, width)
             at.assign([f"{array}[{kernel.code.text(number)}]" for array in arrays], at.values(stage.gen.body))
         kernel.synchronise()
-        for variable, array in zip(stage.variables, arrays, strict=True):
-            views[variable] = StageView(array, stage, _origin(stage, scope), stage.shape(dict(scope.frame.tile)))
+        for variable, array, width in zip(stage.variables, arrays, widths, strict=True):
+            views[variable] = StageView(array, stage, _origin(stage, scope), stage.shape(dict(scope.frame.tile)), width)
     with _each_point(kernel, replace(scope, stages=views), result, False) as (_, at):
         sink.write(at, [at.point[axis] for axis in result.gen.axes], at.values(result.gen.body))
 

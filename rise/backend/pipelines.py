@@ -225,6 +225,7 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
     previous = ring.behind(1)
     with code.loop("step", steps, unroll=1) as step:
         code.line(f"barrier_wait({ring.full()}, phase);")
+        code.tally.add("warp", barriers=1)
         inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]
         translate(kernel, store.body, inner)
         if kernel.unfinished:

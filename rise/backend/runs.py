@@ -120,7 +120,7 @@ def move_run(kernel: Kernel, memory: Access, registers: str, first: Size, run: i
     """Between memory and the slots of `registers` from `first` on."""
     code = kernel.code
     with code.loop("piece", run // memory.width, unroll=0) as piece:
-        pointer, slot = memory.pointer(piece * memory.width), code.text(first + piece * memory.width)
+        pointer, slot = memory.pointer(piece * memory.width, memory.width), code.text(first + piece * memory.width)
         if store:
             code.line(f"store_run<{memory.width}>({pointer}, &{registers}[{slot}]);")
         else:

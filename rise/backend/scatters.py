@@ -32,6 +32,7 @@ class AtomicSink(Sink):
             self.update(at, " + ".join(terms).removesuffix(" * 1") or "0", value)
 
     def update(self, at: Expressions, offset: str, value: str) -> None:
+        self.code.tally.touch("global", None, self.scalar.bytes)
         self.combine(at, f"&{self.kernel.array(self.variable)}[{offset}]", value, "atomic_add")
 
     def combine(self, at: Expressions, pointer: str, value: str, add: str) -> None:
@@ -57,22 +58,26 @@ class PrivateSink(AtomicSink):
         kernel, code, count = self.kernel, self.code, self.bins * self.copies
         base = kernel.allocate(self.variable, count * self.scalar.bytes)
         code.line(f"{self.scalar}* const {self.shared} = ({self.scalar}*)(smem + {base});")
-        with code.loop("n", count, "threadIdx.x", kernel.threads) as place:
+        with code.loop("n", count, kernel.thread, kernel.threads) as place:
+            code.tally.touch("shared", place * self.scalar.bytes, self.scalar.bytes)
             code.line(f"{self.shared}[{place}] = {self.identity};")
         kernel.synchronise()
 
     def update(self, at: Expressions, offset: str, value: str) -> None:
         place = f"int({offset}) * {self.copies} + threadIdx.x % {self.copies}" if self.copies > 1 else f"int({offset})"
+        self.code.tally.touch("shared", None, self.scalar.bytes)
         self.combine(at, f"&{self.shared}[{place}]", value, "shared_atomic_add")
 
     def end(self, at: Expressions) -> None:
         code = self.code
         self.kernel.synchronise()
-        with code.loop("bin", self.bins, "threadIdx.x", self.kernel.threads) as number:
+        with code.loop("bin", self.bins, self.kernel.thread, self.kernel.threads) as number:
             total = code.names.fresh("total")
             code.line(f"{self.scalar} {total} = {self.identity};")
             with code.loop("copy", self.copies) as copy:
-                place = code.text(number * self.copies + (number + copy) % self.copies)
+                offset = number * self.copies + (number + copy) % self.copies
+                code.tally.touch("shared", offset * self.scalar.bytes, self.scalar.bytes)
+                place = code.text(offset)
                 at.assign([total], at.apply(self.operator, [total], [at.named(self.scalar, f"{self.shared}[{place}]")]))
             with code.when([f"to_word({total}) != to_word({self.identity})"]):
                 super().update(at, str(number), total)

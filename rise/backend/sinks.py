@@ -26,18 +26,20 @@ class Access:
 
     scalar: ScalarType
     width: int
-    pointer: Callable[[Size], str]
-    """To the element that many places into the run."""
+    pointer: Callable[[Size, int], str]
+    """To the element that many places into the run, for one access to so many elements."""
 
 
 def global_access(kernel: Kernel, variable: Var, offset: Size, step: Axis) -> Access:
     assert variable.memory is not None
     scalar = scalar_of(variable.type)
-    return Access(
-        scalar,
-        run_width(offset, step, variable.memory.alignment, scalar),
-        lambda n: f"&{kernel.array(variable)}[{kernel.code.text(sizes.substitute(offset, {step: n}))}]",
-    )
+
+    def pointer(n: Size, count: int) -> str:
+        at = sizes.substitute(offset, {step: n})
+        kernel.code.tally.touch("global", at * scalar.bytes, count * scalar.bytes)
+        return f"&{kernel.array(variable)}[{kernel.code.text(at)}]"
+
+    return Access(scalar, run_width(offset, step, variable.memory.alignment, scalar), pointer)
 
 
 def shared_access(kernel: Kernel, tile: SharedTile, place: Sequence[Size], step: Axis) -> Access:
@@ -47,7 +49,7 @@ def shared_access(kernel: Kernel, tile: SharedTile, place: Sequence[Size], step:
     return Access(
         layout.scalar,
         run_width(local[-1], step, alignment, layout.scalar) if in_one_row else 1,
-        lambda n: tile.pointer(kernel.code, [sizes.substitute(index, {step: n}) for index in local]),
+        lambda n, count: tile.pointer(kernel.code, [sizes.substitute(index, {step: n}) for index in local], count),
     )
 
 
@@ -64,7 +66,7 @@ class Sink:
 
     def write(self, at: Expressions, place: Sequence[Size], values: Sequence[str]) -> None:
         for access, value in zip(self.accesses(place, run_step(1)), values, strict=True):
-            pointer = access.pointer(0)
+            pointer = access.pointer(0, 1)
             self.code.line(f"{pointer[1:] if pointer.startswith('&') else '*' + pointer} = {value};")
 
     def begin(self) -> None:

@@ -201,12 +201,13 @@ class _Walk:
     def _write_staged(self, rows: Rows, step: Size, results: Registers, first: Size) -> None:
         """Neighbouring lanes write neighbouring elements."""
         code, kernel, length = self.code, self.kernel, self._pieces(rows)[1]
-        size, types = staging_bytes(self.term, self.scope.frame), map(scalar_of, leaf_types(self.term.type))
+        size, types = staging_bytes(self.term, self.scope.frame), [*map(scalar_of, leaf_types(self.term.type))]
         base, rooms = kernel.allocate(self.term, kernel.threads // WARP * size) + kernel.thread // WARP * size, []
         kernel.synchronise("warp")
         for scalar, name in zip(types, results.names, strict=True):
             rooms.append(f"(({scalar}*)(smem + {code.text(base)}))")
-            access = Access(scalar, math.gcd(length, CHUNK // scalar.bytes), partial(self._own_room, rooms[-1], length))
+            pointer = partial(self._own_room, rooms[-1], scalar.bytes, length)
+            access = Access(scalar, math.gcd(length, CHUNK // scalar.bytes), pointer)
             move_run(kernel, access, name, first, length, store=True)
             base += WARP * length * scalar.bytes
         kernel.synchronise("warp")
@@ -219,7 +220,10 @@ class _Walk:
             point = {axis: start + at for axis, start, at in zip(self.axes, corner, offsets, strict=True)}
             with code.when(code.below(number, total)):
                 source = code.text(number + self.layout.first_lane * length)
+                for width in (scalar.bytes for scalar in types):
+                    code.tally.touch("shared", number * width, width)
                 self._write_point(point, [f"{room}[{source}]" for room in rooms])
 
-    def _own_room(self, room: str, length: int, step: Size) -> str:
+    def _own_room(self, room: str, width: int, length: int, step: Size, count: int) -> str:
+        self.code.tally.touch("shared", (self.lane * length + step) * width, count * width)
         return f"&{room}[{self.code.text(self.lane * length + step)}]"

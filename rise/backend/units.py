@@ -10,6 +10,7 @@ from rise.backend.check import frames
 from rise.backend.code import Code
 from rise.backend.expressions import counter_stem
 from rise.backend.kernel import Kernel, Scope
+from rise.backend.tally import Among
 from rise.ir import sizes
 from rise.ir.indexed import THREADS
 from rise.ir.lowered import MapAt, MapBlocks, ReduceFragment
@@ -60,13 +61,14 @@ def each_block_tile(kernel: Kernel, term: MapBlocks, scope: Scope, block: str = 
         offsets = {axis: (index * blocks + ranks[axis]) * size for axis, index, size, blocks in place}
         return scope.moved(frame, offsets, thread=kernel.thread, ranks=ranks)
 
-    if term.chained:
-        yield enter(code.let("tile", _ticket(kernel), total))
-    elif block_count(term, frame.target.multiprocessors, frame.hole) == total * together:
-        yield enter(code.let("tile", first, total))
-    else:
-        with code.loop("tile", total, first, stride) as tile:
-            yield enter(tile)
+    with code.tally.inside(Among("blocks", total * together)):
+        if term.chained:
+            yield enter(code.let("tile", _ticket(kernel), total))
+        elif block_count(term, frame.target.multiprocessors, frame.hole) == total * together:
+            yield enter(code.let("tile", first, total))
+        else:
+            with code.loop("tile", total, first, stride) as tile:
+                yield enter(tile)
 
 
 def _ticket(kernel: Kernel) -> str:

@@ -35,6 +35,8 @@ class Target:
     producers: bool = False
     """Whether warps can trade registers, and sleep at barriers in shared memory."""
     registers: int = 65536
+    correction: tuple[tuple[str, float], ...] = ()
+    """The cost model's fitted weights, by name."""
 
     @property
     def name(self) -> str:
@@ -68,12 +70,17 @@ TARGETS = {target.generation: target for target in (_A100, _GEFORCE, _H100)}
 
 
 @cache
-def target_named(name: str, multiprocessors: int | None = None) -> Target:
+def target_named(
+    name: str, multiprocessors: int | None = None, correction: tuple[tuple[str, float], ...] = ()
+) -> Target:
     """A generation without figures of its own is planned for with the smallest limits of those that have them."""
     match = re.fullmatch(r"sm_(\d{2,3})a?", name)
     if not match or int(match[1]) < min(TARGETS):
         raise RiseValueError(f"the target {name!r} is not supported: name sm_80 or later, such as 'sm_90'")
     target = TARGETS.get(int(match[1]), _GEFORCE)
     return dataclasses.replace(
-        target, generation=int(match[1]), multiprocessors=multiprocessors or target.multiprocessors
+        target,
+        generation=int(match[1]),
+        multiprocessors=multiprocessors or target.multiprocessors,
+        correction=correction,
     )

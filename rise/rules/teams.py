@@ -13,7 +13,7 @@ from rise.ir.lowered import MapBlocks, MapTeams, Spread, Sweep
 from rise.ir.nests import reductions_once, scan_in, varying_parts
 from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Cast, Term, Var
-from rise.ir.traverse import rewrite
+from rise.ir.traverse import postorder, rewrite
 from rise.ir.types import ArrayType, Memory, ScalarType
 from rise.rules.analysis import name_after, names_in, unreduced_axes
 from rise.rules.rule import like, scheduling_rule
@@ -63,7 +63,9 @@ def keep(gen: Gen) -> Iterator[Term]:
     body = _along_one_row(gen.body, reductions, row)
     loops = [reduction.body for reduction in reductions_once(body, along) if reduction.axes == row]
     axes, taken = (*(axis for axis in gen.axes if axis not in along), *row), names_in(gen)
-    binds, reads = [], dict[Term, Term]()
+    # A loop that one lane runs through alone cannot read the row, of which the lane has only a part.
+    inner = (part for part in postorder(body) if not set(row).isdisjoint(part.bound))
+    binds, reads = [], dict[Term, Term]({part: part for part in inner if part not in reductions_once(body, along)})
     for part in _shared_parts([*loops, *[body] * bool(along)], row):
         variable = Var(name_after(part, "row", taken), over(axes, part.type), Memory("registers"))
         binds.append(Bind((variable,), Spread(axes, replace(part, reads), row)))

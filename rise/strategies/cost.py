@@ -54,11 +54,11 @@ from rise.ir.traverse import postorder
 from rise.ir.types import Type, leaf_types, scalar_of, typical_elements
 from rise.rules.analysis import is_unbounded
 from rise.strategies import stencil_cost, team_cost, thread_cost
+from rise.strategies.correction import LAUNCH, Estimate
 from rise.strategies.footprints import bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles. These and the shares below were fitted to products timed on a Hopper card.
-LAUNCH = 1600
 # What a further launch, and its scratch memory, cost the host.
 EXTRA_LAUNCH = 2900
 BLOCK_START = 250
@@ -92,13 +92,24 @@ MOST_REGISTERS = 255
 LARGEST_SCRATCH = 8 << 30
 
 
-def milliseconds(usage: Usage, target: Target) -> float:
-    return usage.span / target.clock_ghz / 1e6
+def milliseconds(cycles: float, target: Target) -> float:
+    return cycles / target.clock_ghz / 1e6
 
 
 def usage_in_full(term: Term, frame: Frame) -> Usage:
-    inner = zip(term.children, frames(term, frame), strict=True)
-    return usage_of(term, frame, [usage_in_full(child, place) for child, place in inner if place])
+    return usage_of(term, frame, [usage_in_full(*part) for part in _schedules_in(term, frame)])
+
+
+def _schedules_in(term: Term, frame: Frame) -> list[tuple[Term, Frame]]:
+    return [(child, place) for child, place in zip(term.children, frames(term, frame), strict=True) if place]
+
+
+def estimates_of(launch: Term, frame: Frame) -> list[Estimate]:
+    """One for each kind of block that it has."""
+    parts = _schedules_in(launch, frame)
+    if isinstance(launch, MapBlocks):
+        return [_launch(launch, frame, usage_in_full(*parts[0]))]
+    return [estimate for part in parts for estimate in estimates_of(*part)]
 
 
 def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
@@ -108,7 +119,8 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         total = total.then(part)
     match term:
         case MapBlocks():
-            return _launch(term, frame, total)
+            cycles = _launch(term, frame, total).corrected(frame.target.correction)
+            return Usage(cycles + NARROW_LAUNCH * _is_narrow(term, frame.target))
         case Bordered():
             return total._replace(span=total.span - LAUNCH)
         case Overlap():
@@ -179,7 +191,7 @@ def _blocks_at_once(term: MapBlocks, target: Target, block: Usage) -> int:
     return term.resident or max(1, min(limits))
 
 
-def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
+def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Estimate:
     target, together = frame.target, math.prod(term.cluster or ())
     at_once = _blocks_at_once(term, target, block._replace(shared_bytes=block.shared_bytes + frame.private_bytes))
     tiles = sizes.typical(tile_total(term, frame.hole)) * together
@@ -198,8 +210,14 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Usage:
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle
     # Limits that are near each other interfere, which a high norm stands for.
-    limits = cycles, l2, memory, _chain_cycles(term)
-    return Usage(LAUNCH + sum(limit**8 for limit in limits) ** (1 / 8) + NARROW_LAUNCH * _is_narrow(term, target))
+    chain, producer = _chain_cycles(term), block.startup > 0
+    total = LAUNCH + sum(limit**8 for limit in (cycles, l2, memory, chain)) ** (1 / 8)
+    pipes = each * block.tensor, each * block.issue, each * block.local
+    fetching = max(l2, each * block.incoming_bytes / L2_BYTES_PER_CYCLE)
+    limits = memory, fetching, *pipes, max(cycles - each * block.busy, 0), chain
+    threads = min(at_once, each) * ((term.threads or 0) + PRODUCER_THREADS * producer)
+    shares = threads / target.resident_threads, tiles / (at_once * target.multiprocessors)
+    return Estimate(total, limits, traffic, BASE_REGISTERS + block.registers, *shares, producer, together > 1)
 
 
 def _chain_cycles(term: MapBlocks) -> float:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
+from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.targets import SECTOR
 from rise.ir import sizes
 from rise.ir.accesses import space_of, typical_step
@@ -16,9 +17,6 @@ from rise.ir.sizes import Axis
 from rise.ir.terms import Cast, Op, Term
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import F64, scalar_of
-
-# What is assumed of a loop whose count depends on data.
-UNKNOWN_STEPS = 64
 
 
 @dataclass(frozen=True)

@@ -27,10 +27,10 @@ from rise.ir.traverse import postorder, rewrite
 from rise.ir.types import ScalarType, scalar_of, shape_of, typical_elements
 from rise.rules.stencils import border_tile
 from rise.strategies import stencil_cost
-from rise.strategies.cost import EXTRA_LAUNCH, LAUNCH, milliseconds, usage_of
+from rise.strategies.correction import LAUNCH
+from rise.strategies.cost import EXTRA_LAUNCH, milliseconds, usage_of
 from rise.strategies.merging import in_order
 from rise.strategies.stencil_tiles import WARPS, stencil_blocks
-from rise.strategies.usage import Usage
 
 MOST_STAGES = 48
 Reasons = dict[Name, list[str]]
@@ -128,7 +128,7 @@ class Fusion:
         return parts
 
     def _time(self, cycles: float) -> str:
-        return f"{milliseconds(Usage(cycles), self.target):.3g} ms"
+        return f"{milliseconds(cycles, self.target):.3g} ms"
 
     def _results(self, block: Sequence[Bind]) -> list[Var]:
         inside = Counter(name for bind in block for name in bind.free)

@@ -9,6 +9,7 @@ from typing import Any
 
 from rise.backend.check import axes_of, check
 from rise.backend.frame import Frame
+from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.build import substitute
@@ -26,7 +27,6 @@ from rise.strategies.cost import milliseconds, usage_in_full
 from rise.strategies.derivation import Derivation, Stage, Step, replay
 from rise.strategies.egraph import EGraph
 from rise.strategies.extraction import Extractor
-from rise.strategies.footprints import UNKNOWN_STEPS
 from rise.strategies.grouping import group
 from rise.strategies.usage import Usage
 
@@ -127,7 +127,7 @@ class Lowerer:
             raise StrategyError(f"after step {len(stage.steps)} of {stage.title}: {error}") from error
 
     def _schedule(self, job: _Job, term: Term, steps: Sequence[Step], usage: Usage) -> _Schedule:
-        return _Schedule(term, tuple(steps), job.runs * milliseconds(usage, self.target))
+        return _Schedule(term, tuple(steps), job.runs * milliseconds(usage.span, self.target))
 
     def _lowering(self, schedules: Sequence[_Schedule]) -> Lowering:
         stages = tuple(Stage(job.title, own.steps) for job, own in zip(self.jobs, schedules, strict=True))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from checking import assert_same, bf16, check_variants, normal, planned, rules_in, scratch_bytes, whole
 
 import rise
@@ -148,3 +149,15 @@ def test_all_pairs_forces_share_their_distances():
     check_variants(forces, normal((300, 4)), tolerance=1e-4)
     kernel = planned(forces, (32768, 4))
     assert kernel.source.count("sqrtf(") == 1 and scratch_bytes(kernel) < 1 << 20
+
+
+def test_a_kept_row_is_not_read_by_a_loop_that_one_lane_runs():
+    def two_windows(x):
+        inner = (sliding_window_view(x, 3) * np.array([1, 2, 3])).sum(-1)
+        return (sliding_window_view(inner, 2) * np.array([2, 1])).sum(-1), inner[:-1] + inner[1:]
+
+    x = np.random.default_rng(0).integers(-3, 4, 500)
+    kept = [kernel for kernel in rise.program(two_windows).explore(x, limit=16) if "keep" in str(kernel.derivation)]
+    assert kept
+    for kernel in kept:
+        assert_same(kernel(x), two_windows(x))
