@@ -1,13 +1,16 @@
 """Array programs from patterns, rewritten by equality saturation into CUDA."""
 
 # ruff: noqa: F401
+import importlib
 from math import e, inf, nan, pi
+from typing import TYPE_CHECKING
 
 from rise.ir.errors import (
     DeviceError,
     LimitError,
     ParseError,
     RiseError,
+    RuleError,
     ScheduleError,
     ShapeError,
     StrategyError,
@@ -170,6 +173,27 @@ from rise.lang.updates import scatter
 from rise.program import Program, evaluate, program
 from rise.runtime.arrays import DeviceArray, to_device
 from rise.tuning import tune_layout
+
+if TYPE_CHECKING:
+    from rise.hardware.interface import Fragment, Opaque, primitive
+    from rise.rules.surface import rule
+    from rise.verification import check_rule
+
+# These bring in the compiler, which a program whose kernels are cached never needs.
+_LATE = {
+    "Fragment": "hardware.interface",
+    "Opaque": "hardware.interface",
+    "primitive": "hardware.interface",
+    "rule": "rules.surface",
+    "check_rule": "verification",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _LATE:
+        raise AttributeError(f"module 'rise' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rise.{_LATE[name]}"), name)
+
 
 # NumPy's other names for the same things.
 newaxis = None

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
@@ -17,7 +16,7 @@ from rise.runtime import cache, device, fits
 from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
-    from rise.strategies.lowering import Lowerer, Lowering
+    from rise.strategies.lowering import Lowering, Problem
 
 
 def choose_target(name: str | None) -> Target:
@@ -35,24 +34,43 @@ class Request:
     parameters: tuple[str, ...]
     target: Target
     fuse: bool = True
+    rules: tuple[Any, ...] = ()
+    """Beside the built-in ones."""
+    strategy: Any = None
 
-    def best(self, rules: Sequence[Any] = ()) -> Compiled:
-        return self.searched(rules) if rules else _remembered(self)
+    @property
+    def is_plain(self) -> bool:
+        """Only such kernels are cached, since a rule or a strategy may be edited under the same name."""
+        return not self.rules and self.strategy is None
 
-    def searched(self, rules: Sequence[Any]) -> Compiled:
-        return self._emitted(self._lowerer(rules).best())
+    def best(self) -> Compiled:
+        return _remembered(self) if self.is_plain else self.derived()
 
-    def replayed(self, derivation: Derivation, rules: Sequence[Any]) -> Compiled:
-        return self._emitted(self._lowerer(dict.fromkeys((*derivation.rules, *rules))).replayed(derivation))
+    def derived(self) -> Compiled:
+        return self._emitted(self.lowering())
 
-    def variants(self, limit: int, rules: Sequence[Any]) -> list[Compiled]:
-        return [self._emitted(lowering) for lowering in self._lowerer(rules).variants(limit)]
+    def replayed(self, derivation: Derivation) -> Compiled:
+        return dataclasses.replace(self, strategy=derivation).derived()
 
-    def _lowerer(self, rules: Any) -> Lowerer:
+    def variants(self, limit: int) -> list[Compiled]:
+        from rise.strategies import lowering
+
+        return [self._emitted(found) for found in lowering.variants(self._problem(), limit)]
+
+    def lowering(self) -> Lowering:
         # A kernel that comes from the cache needs none of the compiler.
-        from rise.strategies.lowering import Lowerer
+        from rise.strategies import lowering
 
-        return Lowerer(self.term, self.memories, self.target, tuple(rules), self.fuse)
+        return lowering.lower(self._problem(), self.strategy)
+
+    def restored(self, data: bytes) -> Compiled:
+        """From what `to_json` gave for one of its kernels."""
+        return dataclasses.replace(Compiled.from_json(data), target=self.target)
+
+    def _problem(self) -> Problem:
+        from rise.strategies.lowering import Problem
+
+        return Problem(self.term, self.memories, self.target, self.rules, self.fuse)
 
     def _emitted(self, lowering: Lowering) -> Compiled:
         from rise.backend.emit import emit
@@ -67,7 +85,7 @@ class Request:
 def _remembered(request: Request) -> Compiled:
     key = (cache.compiler_fingerprint(), repr(request))
     if data := cache.load("plans", key):
-        return dataclasses.replace(Compiled.from_json(data), target=request.target)
-    compiled = request.searched(())
+        return request.restored(data)
+    compiled = request.derived()
     cache.store("plans", key, compiled.to_json())
     return compiled

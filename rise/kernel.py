@@ -25,7 +25,6 @@ from rise.runtime.executable import Call, Executable
 from rise.runtime.host import to_host
 from rise.runtime.launch_list import LaunchList
 from rise.runtime.serialise import plan_from_data, plan_to_data
-from rise.strategies import derivation as derivations
 from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
@@ -75,9 +74,7 @@ class Compiled:
             "format": FORMAT,
             "plan": plan_to_data(self.plan),
             "term": str(self.lowered),
-            "target": self.derivation.target,
-            "stages": [dataclasses.asdict(stage) for stage in self.derivation.stages],
-            "fuse": self.derivation.fuse,
+            **self.derivation.to_data(),
             "predicted_ms": self.predicted_ms,
             "parameters": self.parameters,
         }
@@ -88,19 +85,8 @@ class Compiled:
         record = json.loads(data)
         if record["format"] != FORMAT:
             raise RiseValueError(f"it has format {record['format']}, and this release reads format {FORMAT}")
-        stages = tuple(
-            derivations.Stage(stage["title"], tuple(derivations.Step(**_tuples(step)) for step in stage["steps"]))
-            for stage in record["stages"]
-        )
-        derivation = Derivation(record["target"], stages, fuse=record.get("fuse", True))
-        parameters = tuple(record["parameters"])
+        derivation, parameters = Derivation.from_data(record), tuple(record["parameters"])
         return Compiled(plan_from_data(record["plan"]), record["term"], derivation, record["predicted_ms"], parameters)
-
-
-def _tuples(data: Any) -> Any:
-    if isinstance(data, dict):
-        return {key: _tuples(value) for key, value in data.items()}
-    return tuple(map(_tuples, data)) if isinstance(data, list) else data
 
 
 class Kernel:

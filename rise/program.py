@@ -20,6 +20,7 @@ from rise.runtime.host import to_host
 from rise.strategies.derivation import Derivation
 from rise.tuning.measuring import deadline_after
 from rise.tuning.winners import tuned_or_best
+from rise.variants import Variants
 
 _MOST_SIGNATURES = 1024
 Known = TypeVar("Known")
@@ -70,7 +71,7 @@ class Program:
         /,
         *args: Any,
         target: str | None = None,
-        strategy: Derivation | None = None,
+        strategy: Any = None,
         rules: Sequence[Any] = (),
         fuse: bool = True,
         **keywords: Any,
@@ -80,24 +81,24 @@ class Program:
         With none of the options it is the tuned one, if there is one.
         Without `fuse`, each array that a stencil reads is stored.
         """
-        if strategy is not None and not isinstance(strategy, Derivation):
-            raise RiseTypeError(f"strategy= takes a kernel's derivation, not {type(strategy).__name__}")
-        if strategy and target is None and strategy.target != choose_target(None).name:
+        if isinstance(strategy, Derivation) and target is None and strategy.target != choose_target(None).name:
             target = strategy.target
-        traced, request = self._request(*self._split(args, keywords), target)
-        rules, request = _as_rules(rules), dataclasses.replace(request, fuse=strategy.fuse if strategy else bool(fuse))
-        if not strategy and not rules and request.fuse and target is None:
-            return _kernel(tuned_or_best(request), traced)
-        return _kernel(request.replayed(strategy, rules) if strategy else request.best(rules), traced)
+        traced, plain = self._request(*self._split(args, keywords), target)
+        request = dataclasses.replace(plain, rules=_as_rules(rules), strategy=strategy, fuse=bool(fuse))
+        is_default = request.is_plain and request.fuse and target is None
+        return _kernel(tuned_or_best(request) if is_default else request.best(), traced)
 
     def explore(
         self, /, *args: Any, target: str | None = None, rules: Sequence[Any] = (), limit: int = 20, **keywords: Any
-    ) -> list[Kernel]:
+    ) -> Variants:
         """Up to `limit` different kernels, best predicted first."""
         if not isinstance(limit, int) or limit < 1:
             raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
         traced, request = self._request(*self._split(args, keywords), target)
-        return [_kernel(compiled, traced) for compiled in request.variants(limit, _as_rules(rules))]
+        return Variants(
+            _kernel(compiled, traced)
+            for compiled in dataclasses.replace(request, rules=_as_rules(rules)).variants(limit)
+        )
 
     def tune(self, /, *args: Any, budget: float = 30, **keywords: Any) -> Kernel:
         """The fastest kernel that is measured in `budget` seconds. Later calls use it, in other processes too.

@@ -41,6 +41,10 @@ class StrategyError(RiseValueError):
     """A step of a strategy that does not apply."""
 
 
+class RuleError(RiseValueError):
+    """A rule or a primitive that is ill-formed, or that changes what a program means."""
+
+
 class ToolchainError(RiseError, RuntimeError):
     """A missing compiler or library; the message says what to install."""
 

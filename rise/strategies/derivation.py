@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from rise.hardware.targets import Target
@@ -55,6 +55,18 @@ class Derivation:
     def steps(self) -> tuple[Step, ...]:
         return tuple(step for stage in self.stages for step in stage.steps)
 
+    def to_data(self) -> dict[str, Any]:
+        """For JSON. Saved kernels and tuned winners hold this."""
+        return {"target": self.target, "stages": [asdict(stage) for stage in self.stages], "fuse": self.fuse}
+
+    @staticmethod
+    def from_data(data: Mapping[str, Any]) -> Derivation:
+        def step(fields: Mapping[str, Any]) -> Step:
+            return Step(**{name: _frozen(value) for name, value in fields.items()})
+
+        stages = tuple(Stage(stage["title"], tuple(map(step, stage["steps"]))) for stage in data["stages"])
+        return Derivation(data["target"], stages, fuse=data.get("fuse", True))
+
     def __str__(self) -> str:
         lines = [f"Derivation for {self.target}"]
         for stage in self.stages:
@@ -62,6 +74,10 @@ class Derivation:
         return "\n".join(lines)
 
     __repr__ = __str__
+
+
+def _frozen(data: Any) -> Any:
+    return tuple(map(_frozen, data)) if isinstance(data, list) else data
 
 
 def replay(stage: Stage, term: Term, rules: Mapping[str, Rule], target: Target) -> Term:

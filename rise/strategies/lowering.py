@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from rise.backend.check import axes_of, check
 from rise.backend.frame import Frame
@@ -13,7 +13,7 @@ from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.build import substitute
-from rise.ir.errors import ScheduleError, StrategyError
+from rise.ir.errors import RiseTypeError, ScheduleError, StrategyError
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Red, Store
 from rise.ir.lowered import Fuse
 from rise.ir.nests import loops_once
@@ -55,6 +55,27 @@ class _Schedule:
     term: Term
     steps: tuple[Step, ...]
     milliseconds: float
+
+
+class Problem(NamedTuple):
+    program: Lambda
+    memories: Sequence[Sequence[Memory | None]]
+    target: Target
+    rules: Sequence[Any] = ()
+    fuse: bool = True
+
+
+def lower(problem: Problem, strategy: Any) -> Lowering:
+    if strategy is None:
+        return Lowerer(*problem).best()
+    if not isinstance(strategy, Derivation):
+        raise RiseTypeError(f"strategy= takes a kernel's derivation, not {type(strategy).__name__}")
+    rules = tuple(dict.fromkeys((*strategy.rules, *problem.rules)))
+    return Lowerer(*problem._replace(rules=rules, fuse=strategy.fuse)).replayed(strategy)
+
+
+def variants(problem: Problem, limit: int) -> list[Lowering]:
+    return Lowerer(*problem).variants(limit)
 
 
 class Lowerer:

@@ -22,9 +22,9 @@ def proposals(request: Request, starts: Sequence[Derivation]) -> Iterator[Compil
     """The kernels that `starts` derive, and then the explored ones, best predicted first. Some come more than once."""
     for derivation in starts:
         with contextlib.suppress(Exception):  # it was made for another shape, perhaps by another release
-            yield request.replayed(derivation, ())
+            yield request.replayed(derivation)
     for limit in LIMITS:
-        found = request.variants(limit, ())
+        found = request.variants(limit)
         yield from found
         if len(found) < limit:
             return
@@ -34,6 +34,7 @@ class Search:
     """Iterating over it gives the `proposals` as they are found, until it is stopped."""
 
     def __init__(self, request: Request, starts: Sequence[Derivation]) -> None:
+        self._request = request
         # With each part ahead of the whole, pickling a deep term does not recurse deeply.
         self._task = pickle.dumps((list(postorder(request.term)), request, starts))
         self._process = subprocess.Popen(
@@ -49,7 +50,7 @@ class Search:
             assert process.stdin and process.stdout
             process.stdin.write(self._task)
             process.stdin.close()
-            yield from (Compiled.from_json(line) for line in process.stdout if line.endswith(b"\n"))
+            yield from (self._request.restored(line) for line in process.stdout if line.endswith(b"\n"))
 
     def stop(self) -> None:
         self._process.kill()

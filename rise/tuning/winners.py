@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
 import math
 from functools import lru_cache
@@ -14,7 +13,7 @@ from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.kernel import Compiled
 from rise.runtime import cache
 from rise.runtime.device import current_device
-from rise.strategies.derivation import Derivation, Stage, Step
+from rise.strategies.derivation import Derivation
 
 FORMAT = 1
 _NEAREST, _MOST_SHAPES = 3, 64
@@ -28,7 +27,7 @@ def tuned_or_best(request: Request) -> Compiled:
 
 def remember(request: Request, name: str, winner: Compiled) -> None:
     """`name` is the same for all shapes of one program."""
-    derivation = _to_data(winner.derivation)
+    derivation = winner.derivation.to_data()
     record = _encoded(derivation)
     cache.store("plans", _plan_key(request, record), winner.to_json())
     cache.store("tuned", _key(request), record)
@@ -45,7 +44,9 @@ def nearby(request: Request, name: str) -> list[Derivation]:
         pairs = zip(entry["extents"], _extents(request), strict=True)
         return sum(abs(math.log((theirs + 1) / (ours + 1))) for theirs, ours in pairs)
 
-    return [_from_data(entry["derivation"]) for entry in sorted(_family(request, name), key=distance)[:_NEAREST]]
+    return [
+        Derivation.from_data(entry["derivation"]) for entry in sorted(_family(request, name), key=distance)[:_NEAREST]
+    ]
 
 
 @lru_cache(maxsize=512)
@@ -55,11 +56,11 @@ def _replayed(request: Request, record: bytes) -> Compiled:
     def replay() -> bytes:
         data = _decoded(record)
         try:
-            return (request.replayed(_from_data(data), ()) if data else request.best()).to_json()
+            return (request.replayed(Derivation.from_data(data)) if data else request.best()).to_json()
         except Exception:  # another release may have had other rules, and other sizes for them
             return request.best().to_json()
 
-    return Compiled.from_json(cache.cached("plans", _plan_key(request, record), replay))
+    return request.restored(cache.cached("plans", _plan_key(request, record), replay))
 
 
 def _key(request: Request) -> tuple[str, ...]:
@@ -95,17 +96,3 @@ def _decoded(record: bytes) -> Any:
     """None for what another release wrote in another format."""
     data = json.loads(record)
     return data["content"] if data.get("format") == FORMAT else None
-
-
-def _to_data(derivation: Derivation) -> dict[str, Any]:
-    return {"target": derivation.target, "stages": [dataclasses.asdict(stage) for stage in derivation.stages]}
-
-
-def _from_data(data: Any) -> Derivation:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    def step(fields: dict[str, Any]) -> Step:
-        return Step(**{name: frozen(value) for name, value in fields.items()})
-
-    return Derivation(data["target"], tuple(Stage(s["title"], tuple(map(step, s["steps"]))) for s in data["stages"]))

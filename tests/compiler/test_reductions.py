@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from numpy.lib.stride_tricks import sliding_window_view
 from checking import assert_same, bf16, check_variants, normal, planned, rules_in, scratch_bytes, whole
+from numpy.lib.stride_tricks import sliding_window_view
 
 import rise
 
