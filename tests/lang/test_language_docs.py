@@ -8,7 +8,9 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize("page", ["language.md", "errors.md", "programs.md", "tuning.md", "../README.md"])
+@pytest.mark.parametrize(
+    "page", ["language.md", "errors.md", "programs.md", "exploring.md", "tuning.md", "../README.md"]
+)
 def test_examples(page):
     text, namespace = (DOCS / page).read_text(), {"__name__": "examples"}
     examples = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))

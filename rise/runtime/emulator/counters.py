@@ -32,7 +32,7 @@ class Counts(ctypes.Structure):
         return int(self.shared_loaded + self.shared_stored)
 
     def __repr__(self) -> str:
-        return f"Counts({', '.join(f'{name}={getattr(self, name)}' for name, _ in self._fields_)})"
+        return f"Counts({', '.join(f'{name}={getattr(self, name)}' for name, *_ in self._fields_)})"
 
 
 _COUNTS: ContextVar[Counts | None] = ContextVar("counts", default=None)
