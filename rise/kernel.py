@@ -177,6 +177,12 @@ class Kernel:
             if os.path.exists(partial):
                 os.remove(partial)
 
+    def export(self, path: str | os.PathLike[str]) -> None:
+        """Writes a `.cu` file that holds the kernel and a C launcher, or to a `.h` file the launcher's declaration."""
+        from rise.export import export
+
+        export(path, self.plan, self._captured_leaves(), self._narrowings)
+
     def _captured_leaves(self) -> list[np.ndarray[Any, Any]]:
         types = self.plan.argument_types[len(self._compiled.parameters) :]
         values = map(to_host, self._captured)
