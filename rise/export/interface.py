@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from rise.backend.code import Names
 from rise.backend.plan import Buffer, Plan, Repeat
 from rise.ir.sizes import Axis, Binary, Size, Symbol, monomials, variables
-from rise.ir.types import GROUP, HALVES, ScalarType, dense_strides
+from rise.ir.types import GROUP, HALVES, ScalarType, TupleType, Type, dense_strides, element_of
 from rise.runtime.execute import all_steps
 
 _STATUSES = """\
@@ -69,7 +69,8 @@ class Interface:
         )
 
     def signature(self) -> str:
-        return f"int {self.function}(\n    {', '.join(text for text, _ in self._parameters())})"
+        parameters = (f"\n    [[maybe_unused]] {text}" for text, _ in self._parameters())
+        return f"int {self.function}({','.join(parameters)})"
 
     def text(self, size: Size) -> str:
         match size:
@@ -92,14 +93,15 @@ class Interface:
         """Each one's declaration, and a note on it."""
         for symbol in self.symbols:
             yield f"int64_t {self.variables[symbol]}", "a size"
-        for buffer in (*self.inputs, *self.plan.outputs):
-            name, scalar, is_result = self.buffers[buffer.name], buffer.scalar, buffer in self.plan.outputs
+        arguments = (f"args[{n}]{path}" for n, own in enumerate(self.plan.argument_types) for path in _paths(own))
+        results = (f"result{path}" for path in _paths(self.plan.result_type))
+        for buffer, role in (*zip(self.inputs, arguments, strict=False), *zip(self.plan.outputs, results, strict=True)):
+            name, scalar = self.buffers[buffer.name], buffer.scalar
             if buffer.by_value:
-                yield f"{c_type(scalar)} {name}", f"the bits of one {scalar}" if scalar in HALVES else str(scalar)
+                yield f"{c_type(scalar)} {name}", f"{role}: {'the bits of one ' * (scalar in HALVES)}{scalar}"
             else:
-                pointer = f"{'const ' * (not is_result)}{'void' if scalar in HALVES else c_type(scalar)}*"
-                role = f"result {self.plan.outputs.index(buffer)}: " if is_result else ""
-                yield f"{pointer} {name}", role + self._layout(buffer)
+                pointer = f"{'const ' * (buffer in self.inputs)}{'void' if scalar in HALVES else c_type(scalar)}*"
+                yield f"{pointer} {name}", f"{role}: {self._layout(buffer)}"
         yield "struct CUstream_st* stream", "or 0"
 
     def _layout(self, buffer: Buffer) -> str:
@@ -110,6 +112,17 @@ class Interface:
         if buffer.group_stride != 0:
             notes.append(f"first axis in groups of {GROUP} that start {self.text(buffer.group_stride)} apart")
         return ", ".join([*notes, f"aligned to {buffer.alignment} bytes"])
+
+
+def _paths(type_: Type) -> Iterator[str]:
+    """The subscripts that lead to each of its `leaf_types`."""
+    element = element_of(type_)
+    if not isinstance(element, TupleType):
+        yield ""
+        return
+    for position, item in enumerate(element.items):
+        key = quoted(element.names[position]) if element.names else position
+        yield from (f"[{key}]{path}" for path in _paths(item))
 
 
 def c_type(scalar: ScalarType) -> str:
