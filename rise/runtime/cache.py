@@ -15,13 +15,18 @@ import tempfile
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
+
+from rise.runtime.files import write_whole
 
 KeyParts: TypeAlias = Iterable[str | bytes]
+Opened = TypeVar("Opened")
 
 LIMIT_BYTES = 1 << 30
 _CHECKSUM_BYTES = 32
 _OUR_FILE = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
+# The search, the cuts between kernels and the folding of constants are theirs.
+_LIBRARIES = ("egglog", "networkx", "numpy", "ml_dtypes")
 _unchecked_bytes: dict[Path, int] = {}
 
 
@@ -42,14 +47,18 @@ def cached(kind: str, key_parts: KeyParts, build: Callable[[], bytes]) -> bytes:
     return data
 
 
-def cached_file(kind: str, key_parts: KeyParts, build: Callable[[], bytes]) -> Path:
-    """As `cached`, for a shared object: a verified file to load at once. Loaders ignore the checksum at its end."""
+def opened(kind: str, key_parts: KeyParts, build: Callable[[], bytes], open_file: Callable[[Path], Opened]) -> Opened:
+    """As `cached`, for a shared object, which is loaded from a file. Loaders ignore the checksum at its end."""
     path = _entry(kind, key_parts)
-    if _read(path) is not None or _write(path, data := build()):
-        return path
-    spare = Path(_spare_folder().name, kind, path.name)
-    _write_or_raise(spare, data)
-    return spare
+    data, is_kept = _read(path), True
+    if data is None:
+        is_kept = _write(path, data := build())
+    if is_kept:
+        with contextlib.suppress(OSError):  # another process may have removed it since
+            return open_file(path)
+    with tempfile.TemporaryDirectory(prefix="rise-") as spare:
+        Path(spare, path.name).write_bytes(data)
+        return open_file(Path(spare, path.name))
 
 
 def load(kind: str, key_parts: KeyParts) -> bytes | None:
@@ -62,29 +71,49 @@ def store(kind: str, key_parts: KeyParts, data: bytes) -> None:
     _write(_entry(kind, key_parts), data)
 
 
+def entries() -> dict[Path, os.stat_result]:
+    """With those that a killed process left half written. The folder may be the user's own, and hold other files."""
+    found = {}
+    for kind in _inside(folder()):
+        for path in _inside(kind):
+            if _OUR_FILE.fullmatch(path.name):
+                with contextlib.suppress(OSError):
+                    found[path] = path.stat()
+    return found
+
+
+def check() -> None:
+    """Raises the `OSError` that would keep an entry from being stored."""
+    path = _entry("plans", [os.urandom(16)])
+    _write_or_raise(path, b"")
+    path.unlink(missing_ok=True)
+
+
 @cache
 def compiler_fingerprint() -> str:
-    """A digest of rise's own files, for the keys of whatever rise derives."""
+    """A digest of rise's own files and its libraries' versions, for the keys of whatever rise derives."""
+    from importlib.metadata import version
+
     package = Path(__file__).parent.parent
-    parts: list[str | bytes] = []
+    parts: list[str | bytes] = [*map(version, _LIBRARIES)]
     for parent, folders, names in os.walk(package):
         folders[:] = sorted(name for name in folders if name != "__pycache__")
         for path in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
             parts += [path.relative_to(package).as_posix(), path.read_bytes()]
-    return _digest(parts).hex()
+    return digest(parts).hex()
 
 
-def _digest(parts: KeyParts) -> bytes:
-    digest = hashlib.sha256()
+def digest(parts: KeyParts) -> bytes:
+    state = hashlib.sha256()
     for part in parts:
         data = part.encode(errors="surrogatepass") if isinstance(part, str) else part
-        digest.update(len(data).to_bytes(8, "little"))
-        digest.update(data)
-    return digest.digest()
+        state.update(len(data).to_bytes(8, "little"))
+        state.update(data)
+    return state.digest()
 
 
 def _entry(kind: str, key_parts: KeyParts) -> Path:
-    return folder() / kind / _digest(key_parts).hex()
+    return folder() / kind / digest(key_parts).hex()
 
 
 def _is_private(status: os.stat_result) -> bool:
@@ -101,7 +130,7 @@ def _read(path: Path) -> bytes | None:
     except OSError:
         return None
     data, checksum = content[:-_CHECKSUM_BYTES], content[-_CHECKSUM_BYTES:]
-    if checksum != _digest([path.name, data]):
+    if checksum != digest([path.name, data]):
         return None
     with contextlib.suppress(OSError):
         os.utime(path)  # eviction takes the least recently used
@@ -127,33 +156,22 @@ def _write_or_raise(path: Path, data: bytes) -> None:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not _is_private(path.parent.stat()):
         raise PermissionError(f"other users can write to {path.parent}")
-    descriptor, partial = tempfile.mkstemp(".partial", path.name + ".", path.parent)
+    write_whole(path, data + digest([path.name, data]), 0o600)
+
+
+def _inside(parent: Path) -> list[Path]:
     try:
-        with open(descriptor, "wb") as file:
-            file.write(data + _digest([path.name, data]))
-        os.replace(partial, path)
-    except BaseException:
-        Path(partial).unlink(missing_ok=True)
-        raise
+        return list(parent.iterdir())
+    except OSError:
+        return []
 
 
 def _evict(keep: Path) -> None:
-    """Removes the oldest entries beyond the limit. The folder may be the user's own, so other files are left alone."""
-    entries = []
-    for path in keep.parent.parent.glob("*/*"):
-        if _OUR_FILE.fullmatch(path.name):
-            with contextlib.suppress(OSError):
-                status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
-    excess = sum(size for _, size, _ in entries) - LIMIT_BYTES
-    for _, size, path in sorted(entries) if excess > 0 else ():
+    """Removes the oldest entries beyond the limit."""
+    found = entries()
+    excess = sum(status.st_size for status in found.values()) - LIMIT_BYTES
+    for path in sorted(found, key=lambda path: found[path].st_mtime_ns):
         if excess > 0 and path != keep:
-            excess -= size
+            excess -= found[path].st_size
             with contextlib.suppress(OSError):
                 path.unlink()
-
-
-@cache
-def _spare_folder() -> tempfile.TemporaryDirectory[str]:
-    """Where this process keeps files that the cache cannot take."""
-    return tempfile.TemporaryDirectory(prefix="rise-", ignore_cleanup_errors=True)

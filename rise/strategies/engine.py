@@ -11,7 +11,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, TypeAlias
 
 Rows: TypeAlias = dict[str, list[list[int]]]
@@ -66,14 +66,26 @@ def _in_this_process() -> Iterator[Engine]:
 @contextmanager
 def _in_another_process() -> Iterator[Engine]:
     command, environment = [sys.executable, "-P", __file__], os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=environment, text=True) as child:
+    pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    # In a group of its own it does not see Ctrl-C, which is for its parent.
+    with subprocess.Popen(command, env=environment, process_group=0, **pipes) as child:
 
         def run(commands: Sequence[str], tables: Sequence[str]) -> Rows:
-            assert child.stdin and child.stdout
-            print(json.dumps([commands, tables]), file=child.stdin, flush=True)
-            return json.loads(child.stdout.readline())  # type: ignore[no-any-return]
+            from rise.ir.errors import ToolchainError  # late, so that the script does not import rise
 
-        yield run
+            assert child.stdin and child.stdout
+            try:
+                print(json.dumps([commands, tables]), file=child.stdin, flush=True)
+                return json.loads(child.stdout.readline())  # type: ignore[no-any-return]
+            except (BrokenPipeError, json.JSONDecodeError):
+                raise ToolchainError(f"egglog's process ended during a search, with status {child.wait()}") from None
+
+        try:
+            yield run
+        finally:
+            child.kill()
+            with suppress(BrokenPipeError):
+                child.communicate()
 
 
 if __name__ == "__main__":

@@ -1,10 +1,15 @@
-"""What tuning found, kept in the cache as derivations, which outlive the release of the compiler that made them."""
+"""What tuning found, as derivations, which outlive the release of the compiler that made them.
+
+They cost measurements, so they lie in the data folder, where nothing is evicted. Their plans are cached.
+"""
 
 from __future__ import annotations
 
 import json
 import math
+import warnings
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from rise.compiler import Request
@@ -13,15 +18,26 @@ from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.kernel import Compiled
 from rise.runtime import cache
 from rise.runtime.device import current_device
+from rise.runtime.files import write_whole
+from rise.runtime.fits import data_folder
 from rise.strategies.derivation import Derivation
 
 FORMAT = 1
 _NEAREST, _MOST_SHAPES = 3, 64
 
 
+def folder() -> Path:
+    return data_folder() / "tuned"
+
+
+def files(kind: str = "*") -> list[Path]:
+    """A `winner` for each tuned kernel, and a list of `shapes` for each program."""
+    return list(folder().glob(f"{kind}-{'[0-9a-f]' * 64}.json"))
+
+
 def tuned_or_best(request: Request) -> Compiled:
     """The stored winner if there is one that still replays, and otherwise the best predicted kernel."""
-    record = cache.load("tuned", _key(request))
+    record = _load(_key(request))
     return _replayed(request, record) if record else request.best()
 
 
@@ -30,11 +46,16 @@ def remember(request: Request, name: str, winner: Compiled) -> None:
     derivation = winner.derivation.to_data()
     record = _encoded(derivation)
     cache.store("plans", _plan_key(request, record), winner.to_json())
-    cache.store("tuned", _key(request), record)
     extents = _extents(request)
     others = [entry for entry in _family(request, name) if entry["extents"] != extents]
     entries = [{"extents": extents, "derivation": derivation}, *others]
-    cache.store("tuned", _family_key(request, name), _encoded(entries[:_MOST_SHAPES]))
+    try:
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        write_whole(_file(_key(request)), record, 0o600)
+        write_whole(_file(_family_key(request, name)), _encoded(entries[:_MOST_SHAPES]), 0o600)
+    except OSError as error:
+        message = f"later calls will not use the tuned kernel ({error}); save it, or set RISE_DATA_DIR and tune again"
+        warnings.warn(message, stacklevel=2)
 
 
 def nearby(request: Request, name: str) -> list[Derivation]:
@@ -63,6 +84,17 @@ def _replayed(request: Request, record: bytes) -> Compiled:
     return request.restored(cache.cached("plans", _plan_key(request, record), replay))
 
 
+def _file(key: tuple[str, ...]) -> Path:
+    return folder() / f"{key[0]}-{cache.digest(key).hex()}.json"
+
+
+def _load(key: tuple[str, ...]) -> bytes:
+    try:
+        return _file(key).read_bytes()
+    except OSError:
+        return b""
+
+
 def _key(request: Request) -> tuple[str, ...]:
     return "winner", repr(request.term), repr(request.memories), request.target.name, current_device().model
 
@@ -77,7 +109,7 @@ def _family_key(request: Request, name: str) -> tuple[str, ...]:
 
 
 def _family(request: Request, name: str) -> list[Any]:
-    return _decoded(cache.load("tuned", _family_key(request, name)) or b"{}") or []
+    return _decoded(_load(_family_key(request, name))) or []
 
 
 def _leaves(request: Request) -> list[Type]:
@@ -93,6 +125,9 @@ def _encoded(content: Any) -> bytes:
 
 
 def _decoded(record: bytes) -> Any:
-    """None for what another release wrote in another format."""
-    data = json.loads(record)
-    return data["content"] if data.get("format") == FORMAT else None
+    """None for a damaged file, and for what another release wrote in another format."""
+    try:
+        data = json.loads(record)
+        return data["content"] if data["format"] == FORMAT else None
+    except (ValueError, KeyError, TypeError):
+        return None

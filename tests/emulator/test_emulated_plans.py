@@ -68,7 +68,7 @@ def test_a_parameter_of_the_wrong_size():
 
 def test_a_missing_compiler_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
-    monkeypatch.setattr(build, "_compiler", build._compiler.__wrapped__)
+    monkeypatch.setattr(build, "compiler", build.compiler.__wrapped__)
     monkeypatch.setenv("RISE_CACHE_DIR", str(tmp_path))
     with pytest.raises(ToolchainError, match=r"install g\+\+"):
         emulate("y[t] = 12345;", {}, {"y": np.empty(32)})

@@ -16,6 +16,7 @@ from rise.ir.types import ScalarType
 from rise.runtime.emulator import build, counters, memory, tensor_maps
 from rise.runtime.emulator.memory import Allocation, Array
 from rise.runtime.execute import Argument, MapArgument, concrete_all, execute
+from rise.runtime.forks import hold_across_forks
 
 _MOST_THREADS, _MOST_CLUSTER, _MOST_SHARED_BYTES = 1024, 8, 227 * 1024
 # What `shared_memory()` may lose in aligning.
@@ -23,6 +24,7 @@ _SHARED_SLACK = 1024
 
 # The machine keeps one launch's state.
 _MACHINE_LOCK = threading.Lock()
+hold_across_forks(_MACHINE_LOCK)
 
 
 class _Region(ctypes.Structure):

@@ -3,29 +3,37 @@
 from __future__ import annotations
 
 import _ctypes
+import contextlib
 import ctypes
 import os
 import platform
+import re
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
 from rise.backend import prelude
 from rise.backend.plan import Launch, Parameter, Plan, Pointer, TensorMap
 from rise.ir.errors import DeviceError, ToolchainError
-from rise.runtime.cache import cached_file
+from rise.runtime.cache import opened
 from rise.runtime.emulator.memory import POISON
 from rise.runtime.emulator.tensor_maps import MAP_BYTES, SIGNATURE
 from rise.runtime.execute import all_steps
+from rise.runtime.forks import hold_across_forks
+
+Loaded = TypeVar("Loaded")
 
 _FOLDER = Path(__file__).parent
 _MACHINE_NAME = "librise-machine.so"
 _FIRST_USE = threading.Lock()
+hold_across_forks(_FIRST_USE)
 _OLDEST_GCC = 11
 _INSTALL = f"install g++ {_OLDEST_GCC} or later, for example with `apt install g++`"
 
@@ -58,7 +66,7 @@ class Kernels:
     """A plan's kernels, loaded. They are unloaded when this is dropped."""
 
     def __init__(self, path: Path) -> None:
-        self._library = _load(path)
+        self._library = ctypes.CDLL(str(path))
         weakref.finalize(self, _ctypes.dlclose, self._library._handle).atexit = False
         self.image = self._address("emu_image_begin"), self._address("emu_image_end")
         """Where their code and constant tables begin and end."""
@@ -77,7 +85,7 @@ class Machine:
     def __init__(self, path: Path) -> None:
         self.file = path.read_bytes()
         """Kept to link kernels against, whatever becomes of the cache."""
-        self.launch = _load(path).emu_launch
+        self.launch = ctypes.CDLL(str(path)).emu_launch
         self.launch.restype = ctypes.c_char_p
 
 
@@ -90,7 +98,7 @@ def machine() -> Machine:
 def _machine() -> Machine:
     # Kernels know the machine by this name, and so find the one that is loaded.
     flags = [*_MACHINE_FLAGS, f"-Wl,-soname,{_MACHINE_NAME}", "-Wl,--no-as-needed"]
-    return Machine(cached_file("emulator", _fingerprint(), lambda: _compile('#include "launch.cpp"', flags, ["-lm"])))
+    return _load(Machine, "", lambda: _compile('#include "launch.cpp"', flags, ["-lm"]))
 
 
 def kernels(plan: Plan) -> Kernels:
@@ -121,46 +129,61 @@ def _kernels(source: str, emulated: str, entries: str) -> Kernels:
     text = f'#include "kernel.h"\n#line 1 "kernel.cu"\n{body}\n{entries}'
 
     def build() -> bytes:
-        poison_locals = ["-ftrivial-auto-var-init=pattern"] * (_compiler()[1] >= 12)
+        poison_locals = ["-ftrivial-auto-var-init=pattern"] * (compiler()[1] >= (12,))
         return _compile(text, [*_KERNEL_FLAGS, *poison_locals], [_MACHINE_NAME, "-lgcc"], linked)
 
-    return Kernels(cached_file("emulator", [*_fingerprint(), text], build))
+    return _load(Kernels, text, build)
 
 
 @cache
 def _fingerprint() -> tuple[str | bytes, ...]:
     """All that a compiled file depends on, besides its own text."""
     files = [Path(__file__), prelude.FOLDER / "types.cuh", *_FOLDER.glob("include/*"), *_FOLDER.glob("machine/*")]
-    host = platform.machine(), *platform.libc_ver(), str(_compiler())
+    host = platform.machine(), *platform.libc_ver(), str(compiler())
     return *host, *_MACHINE_FLAGS, *(path.read_bytes() for path in sorted(files))
 
 
 @cache
-def _compiler() -> tuple[str, int]:
-    """Its path and its major version."""
+def compiler() -> tuple[str, tuple[int, ...]]:
+    """Its path and its version."""
     path = shutil.which("g++")
     if path is None:
         raise ToolchainError(f"the emulator needs a C++ compiler: {_INSTALL}")
-    version = subprocess.run([path, "-dumpfullversion"], capture_output=True, text=True).stdout.partition(".")[0]
-    if not version.isdigit() or int(version) < _OLDEST_GCC:
+    text = subprocess.run([path, "-dumpfullversion"], capture_output=True, text=True).stdout
+    version = tuple(map(int, re.findall(r"\d+", text)))
+    if version < (_OLDEST_GCC,):
         raise ToolchainError(f"the emulator cannot use {path}: {_INSTALL}")
-    return os.path.abspath(path), int(version)
+    return os.path.abspath(path), version
 
 
 def _compile(text: str, flags: Sequence[str], libraries: Sequence[str], machine_file: bytes = b"") -> bytes:
     includes = [f"-I{folder}" for folder in (_FOLDER / "include", _FOLDER / "machine", prelude.FOLDER)]
-    with tempfile.TemporaryDirectory(prefix="rise-") as folder:
+    command = [compiler()[0], *_FLAGS, *flags, *includes, "input.cpp", *libraries, "-o", "output.so"]
+    # Files, not pipes: a process that another thread forks meanwhile would hold a pipe open for ever.
+    with tempfile.TemporaryDirectory(prefix="rise-", ignore_cleanup_errors=True) as folder:
         Path(folder, _MACHINE_NAME).write_bytes(machine_file)
-        output = Path(folder, "output.so")
-        command = [_compiler()[0], *_FLAGS, *flags, *includes, "-xc++", "-", "-xnone", *libraries, "-o", str(output)]
-        done = subprocess.run(command, input=text.encode(), cwd=folder, capture_output=True)
-        if done.returncode:
-            raise DeviceError(f"g++ could not compile for the emulator:\n{done.stderr.decode(errors='replace')[:4000]}")
-        return output.read_bytes()
+        Path(folder, "input.cpp").write_bytes(text.encode())
+        if _run(command, log := Path(folder, "log")):
+            raise DeviceError(f"g++ could not compile for the emulator:\n{log.read_text(errors='replace')[:4000]}")
+        return Path(folder, "output.so").read_bytes()
 
 
-def _load(path: Path) -> ctypes.CDLL:
+def _run(command: Sequence[str], log: Path) -> int:
+    """Works in the log's folder. An interruption ends the processes that g++ has started too."""
+    environment = os.environ | {"TMPDIR": str(log.parent)}
+    with log.open("wb") as file:
+        child = subprocess.Popen(command, cwd=log.parent, env=environment, stdout=file, stderr=file, process_group=0)
     try:
-        return ctypes.CDLL(str(path))
+        return child.wait()
+    finally:
+        if child.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+
+
+def _load(kind: Callable[[Path], Loaded], text: str, build: Callable[[], bytes]) -> Loaded:
+    try:
+        return opened("emulator", [*_fingerprint(), text], build, kind)
     except OSError as error:
-        raise DeviceError(f"the emulator could not load what it compiled: {error}") from error
+        raise DeviceError(f"the emulator could not build and load its code: {error}") from error

@@ -5,14 +5,16 @@ from __future__ import annotations
 import os
 import re
 import shutil
+import subprocess
 import warnings
+from functools import cache
 from pathlib import Path
 
 from rise.ir.errors import DeviceError, ToolchainError
 from rise.runtime.cache import cached
 
 OPTIONS = ("-std=c++17", "-w")
-_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS")
+_FLAG_VARIABLES = ("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN")
 
 
 def architecture_for(arch: str, target: str) -> str:
@@ -33,11 +35,18 @@ def find_nvcc() -> Path:
     return Path(found)
 
 
+@cache
+def version_of(nvcc: Path) -> str:
+    """All that it says of itself. Its file says nothing, as that may be a script that calls the real one."""
+    done = subprocess.run([nvcc, "--version"], capture_output=True, text=True)
+    if done.returncode:
+        raise ToolchainError(f"{nvcc} does not run; install the CUDA toolkit again: {done.stderr.strip()}")
+    return done.stdout
+
+
 def cubin_of(source: str, arch: str) -> bytes:
     nvcc = find_nvcc()
-    status = nvcc.stat()  # stands for its version, which would take a process to learn
-    compiler = f"{nvcc.resolve()} {status.st_size} {status.st_mtime_ns}"
-    key = [source, arch, compiler, *OPTIONS, *(os.environ.get(name, "") for name in _FLAG_VARIABLES)]
+    key = [source, arch, version_of(nvcc), *OPTIONS, *(os.environ.get(name, "") for name in _FLAG_VARIABLES)]
     return cached("cubin", key, lambda: _compile(source, arch, nvcc))
 
 
