@@ -1,1 +1,1 @@
-"""Fits the cost model's correction to a card. Run it as `python -m rise.calibration`."""
+"""Fits the cost model's correction to a card. `rise collect` and `rise fit` run it."""

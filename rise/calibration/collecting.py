@@ -21,10 +21,8 @@ from rise.runtime.views import Device
 from rise.strategies.correction import PREDICTORS
 from rise.variants.roofline import roofline_ms
 
-VARIANTS = 64
 
-
-def collect(path: Path, subjects: Mapping[str, Subject], limit: int = VARIANTS) -> None:
+def collect(path: Path, subjects: Mapping[str, Subject], limit: int) -> None:
     """Appends to `path` up to `limit` variants of each subject, leaving out those that it already has."""
     device = current_device()
     stopwatch = device.stopwatch()  # refuses the emulator before any file is written

@@ -34,7 +34,7 @@ def weights_for(target_name: str) -> dict[str, float]:
         except (OSError, ValueError, OverflowError) as error:
             raise RiseValueError(
                 f"{path} is not a fit that can be read: {error}. "
-                "Delete it, or replace it with `python -m rise.calibration fit`"
+                "Delete it, or replace it with `rise fit`"
             ) from error
     return {}
 

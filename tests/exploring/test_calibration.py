@@ -9,11 +9,11 @@ import pytest
 
 import rise
 from rise.calibration import measurements, programs
-from rise.calibration.__main__ import main
 from rise.calibration.collecting import collect
 from rise.calibration.fitting import by_program, fitted_weights
 from rise.calibration.measurements import Measurement
 from rise.calibration.ranking import Score, leave_one_out, overall, score
+from rise.command import main
 from rise.runtime import fits
 from rise.runtime.device import current_device, device_kind
 from rise.strategies.correction import PREDICTORS
@@ -182,7 +182,7 @@ def test_collecting_leaves_other_files_alone(tmp_path, timed_by):
     ]:
         before = path.read_bytes()
         with pytest.raises(rise.RiseError, match=message):
-            collect(path, SMALL)
+            collect(path, SMALL, 2)
         assert path.read_bytes() == before
 
 

@@ -1,0 +1,179 @@
+"""The `rise` command, as it is typed."""
+
+import io
+import os
+import shlex
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import rise
+from rise.command import main
+from rise.command.arguments import argument
+from rise.runtime import cache
+from rise.runtime.device import current_device
+from rise.tuning import candidates, winners
+
+MODEL = """\
+import numpy as np
+import rise
+
+@rise.program
+def windows(x, scale, *, radius=1, mode="edge", dtype=rise.f32, negate=False):
+    return dtype(x.pad(radius, mode).slide(2 * radius + 1).sum(axis=1)) * (-scale if negate else scale)
+
+def pairs(x):
+    return x.split(2).sum(axis=1)
+
+def mistaken(x):
+    return y
+
+number = 3
+"""
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs a command line in a folder that holds model.py, and gives what it prints."""
+    (tmp_path / "model.py").write_text(MODEL)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setenv("RISE_DATA_DIR", str(tmp_path / "data"))
+    yield lambda line: main(shlex.split(line)) or capsys.readouterr().out
+    sys.modules.pop("model", None)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("f16[4096, n]", rise.Array((4096, rise.Size("n")), rise.f16)),
+        ("{mass: f32, 'at 0': i8[3]}[5]", rise.Array(5, np.dtype([("mass", "f4"), ("at 0", "i1", 3)]))),
+        ("(u8[()], {x: -2.5})", (rise.Array((), rise.u8), {"x": -2.5})),
+        ("i16", np.int16(1)),
+        ("-3", -3),
+    ],
+)
+def test_arguments(text, expected):
+    assert (argument(text), type(argument(text))) == (expected, type(expected))
+
+
+def test_compile_writes_each_form(run, tmp_path):
+    line = "compile model.py:windows i32[n] --target sm_80 -0.5 radius=2 mode=wrap dtype=f64 negate=false"
+    derivation = run(f"{line} --save k.rise --source k.txt --export k.cu --export k.h")
+    kernel, x = rise.load("k.rise"), np.arange(9, dtype=np.int32)
+    assert derivation == f"{kernel.derivation}\n" and derivation.startswith("Derivation for sm_80")
+    assert_array_equal(kernel(x, 2.0), 2.0 * sum(np.roll(x, shift) for shift in range(-2, 3)), strict=True)
+    assert (tmp_path / "k.txt").read_text() == kernel.source == run(f"{line} --show source")
+    assert kernel.source in (tmp_path / "k.cu").read_text() and "int rise_k(" in (tmp_path / "k.h").read_text()
+    assert rise.parse(run(f"{line} --show term")) is kernel.term
+
+
+def test_a_printed_program_takes_its_own_types_or_fixed_sizes(run, tmp_path, monkeypatch):
+    text = run("compile model:pairs f32[n] --show program")
+    (tmp_path / "pairs.txt").write_text("\ufeff" + text, newline="\r\n")
+    assert run("compile pairs.txt --show source") == run("compile model:pairs f32[n] --show source")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(text.encode())))
+    np.save("x.npy", x := np.arange(6, dtype=np.float32))
+    assert "out: [3]f32" in run("compile - x.npy --save k.rise")
+    assert_array_equal(rise.load("k.rise")(x), [1, 5, 9])
+    for argument_, message in [("f32[7]", "split"), ("f16[6]", r"takes x: \[6\]f32, not \[6\]f16$")]:
+        with pytest.raises(SystemExit, match=message):
+            run(f"compile pairs.txt {argument_}")
+
+
+def test_explore_and_then_compile_a_row(run, tmp_path):
+    table = run("explore model.py:pairs f32[100000] --limit 3 --csv rows.csv")
+    assert "\n2 " in table and len((tmp_path / "rows.csv").read_text().splitlines()) == 4
+    variants = rise.program(sys.modules["model"].pairs).explore(rise.Array(100000, rise.f32), limit=3)
+    assert run("compile model.py:pairs f32[100000] --limit 3 --variant 2") == f"{variants[2].derivation}\n"
+
+
+def test_what_tuning_found_outlives_the_cache(run, tmp_path, monkeypatch):
+    class Offered(list):
+        stop = list.clear
+
+    def offer(request, starts):
+        default = str(request.best().lowered)
+        offered.append(next(each for each in request.variants(3) if str(each.lowered) != default))
+        return offered
+
+    offered, line = Offered(), "model.py:pairs f32[1000]"
+    monkeypatch.setattr(candidates, "Search", offer)
+    monkeypatch.setattr(type(current_device()), "stopwatch", lambda _: lambda work: 2 - (work.compiled in offered))
+    default, tuned = run(f"compile {line}"), run(f"tune {line} --budget 100")
+    assert tuned.endswith("Measured: 1 ms\n") and not tuned.startswith(default)
+
+    monkeypatch.setenv("RISE_CACHE_DIR", str(tmp_path))
+    cache.store("plans", ["key"], b"plan")
+    (tmp_path / "plans/notes.txt").write_text("mine")
+    assert "plans          1 entry" in run("cache") and "Tuned kernels: 1" in run("cache")
+    assert "Tuned kernels kept" in run("cache clear")
+    assert [path.name for path in (tmp_path / "plans").iterdir()] == ["notes.txt"]
+    winners._replayed.cache_clear()
+    assert tuned.startswith(run(f"compile {line}"))
+    winners.files("winner")[0].write_text('{"format": 1, "cont')
+    assert run(f"compile {line}") == default
+    assert "forgotten: 1" in run("cache clear --tuned") and not winners.files()
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("model.py f32[4]", "not of the form file.py:name"),
+        ("gone.py:f", "gone.py: No such file"),
+        ("gone:f", "there is no module 'gone'"),
+        ("gone.txt", "gone.txt: No such file"),
+        ("model.py:other", "model.py has no 'other'"),
+        ("model.py:number", "not from int"),
+        ("broken.py:f", "broken.py:1: SyntaxError"),
+        ("broken.txt", "broken.txt: line 1, column"),
+        ("model.py:mistaken f32[4]", "model.py:12: NameError"),
+        ("model.py:pairs", r"takes \(x\): missing"),
+        ("model.py:pairs f32[4] size=2", "unexpected keyword argument 'size'"),
+        ("model.py:pairs float[4]", "float is not an element type"),
+        ("model.py:pairs f32[4", "is not an argument"),
+        ("model.py:pairs f32[1.5]", r"f32\[1.5\]: "),
+        ("model.py:pairs __import__(os)", "is not an argument"),
+        ("model.py:pairs f32[4] --target sm_70", "sm_80 or later"),
+        ("model.py:pairs f32[4] --rules model.py:number", "not int"),
+        ("model.py:pairs f32[4] --variant 99 --limit 1", "no variant 99"),
+        ("model.py:pairs f32[4] --save gone/k.rise", "a folder that exists"),
+        ("model.py:pairs f32[4] --source model.py", "would be overwritten"),
+    ],
+)
+def test_bad_input_gets_one_line(run, tmp_path, line, message):
+    for name in ("broken.py", "broken.txt"):
+        (tmp_path / name).write_text("def f(:")
+    with pytest.raises(SystemExit, match=f"^rise: .*{message}") as ended:
+        run(f"compile {line}")
+    assert "\n" not in ended.value.code and (tmp_path / "model.py").read_text() == MODEL
+
+
+def test_the_demo(run):
+    output = run("demo")
+    assert "mma" in output and output.endswith("The results match NumPy.\n")
+
+
+def test_the_doctor_says_what_to_do(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    report = run("doctor")
+    assert "`pip install scikit-learn`" in report and report.endswith("rise is ready.\n")
+    monkeypatch.setenv("RISE_CACHE_DIR", str(tmp_path / "model.py"))
+    with pytest.raises(SystemExit, match="PROBLEM"):
+        run("doctor")
+    (problem,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("PROBLEM"))
+    assert "set RISE_CACHE_DIR" in problem
+
+
+def test_a_closed_pipe_and_ctrl_c_end_quietly(tmp_path):
+    (tmp_path / "stop.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    reading, writing = os.pipe()
+    os.close(reading)
+    for words, number in [(["cache"], signal.SIGPIPE), (["compile", f"{tmp_path}/stop.py:f"], signal.SIGINT)]:
+        done = subprocess.run([sys.executable, "-m", "rise", *words], stdout=writing, stderr=subprocess.PIPE)
+        assert (done.returncode, done.stderr) == (128 + number, b"")
+    os.close(writing)
