@@ -112,6 +112,13 @@ def test_a_compile_that_hangs_is_left_behind_and_the_earlier_winner_kept(tune, k
     assert kernel.source == program.compile(X).source == kernels[1].plan.source
 
 
+def test_a_winner_that_cannot_be_stored_is_given_with_a_warning(tune, kernels, monkeypatch):
+    monkeypatch.setenv("RISE_DATA_DIR", __file__)
+    with pytest.warns(UserWarning, match="set RISE_DATA_DIR"):
+        _, kernel = tune(kernels[1:2], [2.0, 1.0])
+    assert kernel.source == kernels[1].plan.source
+
+
 def test_another_process_needs_no_compiler_for_the_winner(tune, kernels):
     _, kernel = tune(kernels[1:2], [2.0, 1.0])
     script = f"""if True:
