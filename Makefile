@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := dev$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: test lint demo bench fuzz
+.PHONY: test lint demo bench fuzz sanitize
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
@@ -25,6 +25,13 @@ bench: $(INSTALLED)
 
 fuzz: $(INSTALLED)
 	$(BIN)/python tests/fuzz/run.py $(ARGS)
+
+# Needs a GPU, and the CUDA toolkit's compute-sanitizer. It has not yet been run on one.
+sanitize: $(INSTALLED)
+	@nvidia-smi -L >/dev/null 2>&1 || { echo "The sanitizer needs an NVIDIA GPU."; exit 1; }
+	set -e; for tool in memcheck racecheck; do for example in "-m rise demo" examples/*.py; do \
+		RISE_DEVICE=cuda compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python $$example; \
+	done; done
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv

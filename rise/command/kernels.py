@@ -98,7 +98,8 @@ def _check_outputs(paths: list[str], source: str) -> None:
     """Before the work, which may be long."""
     taken = {os.path.realpath(source), os.path.realpath(source.rpartition(":")[0])}
     for path in paths:
-        if not path or os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
+        is_new = path and not os.path.exists(path) and os.path.isdir(os.path.dirname(path) or ".")
+        if not is_new and not os.path.isfile(path):
             raise RiseValueError(f"{path!r} cannot be written: name a file in a folder that exists")
         if os.path.realpath(path) in taken:
             raise RiseValueError(f"{path} would be overwritten: it is the program's own file, or is named twice")

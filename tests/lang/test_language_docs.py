@@ -9,7 +9,7 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    "page", ["language.md", "errors.md", "programs.md", "exploring.md", "tuning.md", "../README.md"]
+    "page", ["language.md", "errors.md", "programs.md", "exploring.md", "tuning.md", "shipping.md", "../README.md"]
 )
 def test_examples(page):
     text, namespace = (DOCS / page).read_text(), {"__name__": "examples"}
