@@ -29,7 +29,7 @@ fuzz: $(INSTALLED)
 # Needs a GPU, and the CUDA toolkit's compute-sanitizer. It has not yet been run on one.
 sanitize: $(INSTALLED)
 	@nvidia-smi -L >/dev/null 2>&1 || { echo "The sanitizer needs an NVIDIA GPU."; exit 1; }
-	set -e; for tool in memcheck racecheck; do for example in "-m rise demo" examples/*.py; do \
+	set -e; for tool in memcheck racecheck; do for example in "-m rise demo" examples/*.py examples/*/*.py; do \
 		RISE_DEVICE=cuda compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python $$example; \
 	done; done
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 
 from rise.backend.code import Names
 from rise.backend.plan import Buffer, Plan, Repeat
-from rise.ir.sizes import Axis, Binary, Size, Symbol, monomials, variables
+from rise.ir.sizes import Axis, Binary, Size, Symbol, monomials, product, total, variables
 from rise.ir.types import GROUP, HALVES, ScalarType, TupleType, Type, dense_strides, element_of
 from rise.runtime.execute import all_steps
 
@@ -80,11 +80,9 @@ class Interface:
                 return self.variables[size]
             case Binary(operator, left, right):
                 return f"{_FUNCTIONS[operator]}({self.text(left)}, {self.text(right)})"
-        text = ""
-        for atoms, coefficient in monomials(size):
-            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not atoms) + [*map(self.text, atoms)]
-            text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
-        return text[3:] if text[1] == "+" else "-" + text[3:]
+        # Sums and products print alike in Python and C, once each factor stands as a symbol for its own text.
+        terms = (scale * product(Symbol(self.text(atom)) for atom in atoms) for atoms, scale in monomials(size))
+        return str(total(terms))
 
     def listed(self, sizes: Iterable[Size]) -> str:
         return ", ".join(map(self.text, sizes))

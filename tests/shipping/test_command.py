@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,6 +93,14 @@ def test_explore_and_then_compile_a_row(run, tmp_path):
     assert run("compile model.py:pairs f32[100000] --limit 3 --variant 2") == f"{variants[2].derivation}\n"
 
 
+def test_a_users_primitive_and_the_explanation(run):
+    file = Path(__file__).parents[2] / "examples/primitives/dmma.py"
+    line = f"compile {file}:product f64[2048,2048] f64[2048,2048] --target sm_90"
+    assert "m16n8k8.row.col.f64" in run(f"{line} --rules {file}:dmma --show source")
+    kernel = sys.modules["dmma"].product.compile(*[rise.Array((2048, 2048), rise.f64)] * 2, target="sm_90")
+    assert run(f"{line} --show explanation") == f"{kernel.explain()}\n"
+
+
 def test_what_tuning_found_outlives_the_cache(run, tmp_path, monkeypatch):
     class Offered(list):
         stop = list.clear
@@ -170,7 +179,7 @@ def test_the_doctor_says_what_to_do(run, tmp_path, monkeypatch, capsys):
 
 
 def test_a_closed_pipe_and_ctrl_c_end_quietly(tmp_path):
-    (tmp_path / "stop.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    (tmp_path / "stop.py").write_text("raise KeyboardInterrupt")
     reading, writing = os.pipe()
     os.close(reading)
     for words, number in [(["cache"], signal.SIGPIPE), (["compile", f"{tmp_path}/stop.py:f"], signal.SIGINT)]:
