@@ -16,7 +16,9 @@ from rise.runtime import cache, device, fits
 from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
-    from rise.strategies.lowering import Lowering, Problem
+    from rise.strategies.history import History
+    from rise.strategies.lowering import Lowerer, Lowering, Problem
+    from rise.strategies.search import Report
 
 
 def choose_target(name: str | None) -> Target:
@@ -47,38 +49,64 @@ class Request:
         return _remembered(self) if self.is_plain else self.derived()
 
     def derived(self) -> Compiled:
-        return self._emitted(self.lowering())
+        # A kernel that comes from the cache needs none of the compiler.
+        from rise.strategies.driver import lower
+
+        lowering, _ = lower(self._problem(), self.strategy)
+        if any(step.written for step in lowering.derivation.steps) and not isinstance(self.strategy, Derivation):
+            from rise.checks.programs import check_lowered
+
+            check_lowered(self.term, lowering.term)
+        return self._emitted(lowering)
 
     def replayed(self, derivation: Derivation) -> Compiled:
         return dataclasses.replace(self, strategy=derivation).derived()
 
     def variants(self, limit: int) -> list[Compiled]:
-        from rise.strategies import lowering
+        from rise.strategies.driver import variants
 
-        return [self._emitted(found) for found in lowering.variants(self._problem(), limit)]
-
-    def lowering(self) -> Lowering:
-        # A kernel that comes from the cache needs none of the compiler.
-        from rise.strategies import lowering
-
-        return lowering.lower(self._problem(), self.strategy)
+        return [self._emitted(found) for found in variants(self._problem(), limit)]
 
     def restored(self, data: bytes) -> Compiled:
         """From what `to_json` gave for one of its kernels."""
-        return dataclasses.replace(Compiled.from_json(data), target=self.target)
+        compiled = Compiled.from_json(data)
+        derivation = dataclasses.replace(compiled.derivation, origin=self)
+        return dataclasses.replace(compiled, derivation=derivation, target=self.target)
+
+    def history(self, derivation: Derivation) -> History:
+        return self.lowerer(derivation).history(derivation)
+
+    def explanation(self, derivation: Derivation) -> str:
+        from rise.strategies.diagnosis import explain
+
+        return explain(self.lowerer(derivation), derivation)
+
+    def searches(self) -> list[Report]:
+        from rise.strategies.driver import lower
+
+        return lower(self._problem(), self.strategy)[1].reports
+
+    def lowerer(self, derivation: Derivation) -> Lowerer:
+        from rise.strategies.driver import lowerer_for
+
+        return lowerer_for(self._problem(), derivation)
 
     def _problem(self) -> Problem:
+        from rise.strategies.driver import rules_given
         from rise.strategies.lowering import Problem
 
-        return Problem(self.term, self.memories, self.target, self.rules, self.fuse)
+        if rules := rules_given(self.rules, self.strategy):
+            from rise.checks.rules import require_sound
+
+            require_sound(rules)
+        return Problem(self.term, self.memories, self.target, rules, self.fuse)
 
     def _emitted(self, lowering: Lowering) -> Compiled:
         from rise.backend.emit import emit
 
         plan, surveys = emit(lowering.term, self.target, str(lowering.derivation), conditions(self.term))
-        return Compiled(
-            plan, lowering.term, lowering.derivation, lowering.predicted_ms, self.parameters, self.target, surveys
-        )
+        derivation = dataclasses.replace(lowering.derivation, origin=self)
+        return Compiled(plan, lowering.term, derivation, lowering.predicted_ms, self.parameters, self.target, surveys)
 
 
 @lru_cache(maxsize=512)

@@ -30,6 +30,7 @@ from rise.strategies.derivation import Derivation
 if TYPE_CHECKING:
     from rise.backend.launches import Survey
     from rise.strategies.features import Features
+    from rise.strategies.search import Report
 
 FORMAT = 1
 _RECORD = "kernel.json"
@@ -115,6 +116,15 @@ class Kernel:
     def features(self) -> Features:
         """Counts and resources, read from the lowered term."""
         return self._compiled.features
+
+    @cached_property
+    def searches(self) -> list[Report]:
+        """How each search for its program went. They are run again to find out."""
+        return self.derivation.source_of().searches()
+
+    def explain(self) -> str:
+        """Why each product did or did not reach tensor cores, and why stages were not fused."""
+        return self.derivation.source_of().explanation(self.derivation)
 
     @property
     def plan(self) -> Plan:

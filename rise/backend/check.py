@@ -18,6 +18,7 @@ from rise.hardware.declarations import (
     Descriptor,
     Instruction,
     MatrixCopy,
+    OpaqueLayout,
 )
 from rise.hardware.targets import Target
 from rise.ir import sizes
@@ -164,6 +165,7 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             if isinstance(via, MatrixCopy):
                 require(frame.operand in via.layouts, term, f"{via} does not give the layout that is needed")
                 require(frame.layout(_tile_of(term), term.axes).swizzle, term, f"{via} loads from a swizzled tile")
+                require(scalar_of(term.type).bytes <= 4, term, f"{via} loads elements of up to 4 bytes")
                 turns = term.axes[-1] is not frame.depth
                 require(not turns or scalar_of(term.type).bytes == 2, term, f"{via} transposes only 2-byte elements")
         case Copy():
@@ -353,16 +355,19 @@ def _check_mma(term: Mma, frame: Frame) -> None:
     rows, columns, depth = frame.shape(term.roles)
     fits = rows % primitive.rows == 0 and depth % primitive.depth == 0 and primitive.width(columns)
     require(fits, term, f"{primitive} does not tile {rows} x {columns} x {depth}")
-    slots = primitive.rows * (primitive.width(columns) or 0) // primitive.threads
+    slots = primitive.rows * (primitive.width(columns) or 0) // primitive.threads * primitive.slot_registers
     require(slots + BASE_REGISTERS <= frame.registers, term, f"an instruction needs over {frame.registers} registers")
     others = [axis for axis in (*term.axes, *term.reduced) if axis not in term.roles]
     require(all(dict(frame.tile).get(axis) == 1 for axis in others), term, "its other axes must have length 1")
     outermost = all(set(operand.axes[-2:]) <= set(term.roles) for operand in (term.a, term.b))
     whole = all(dict(frame.block_tile)[axis] == 1 for axis in others)
     require(whole or outermost, term, "a shared tile must hold each of its matrices in one piece")
-    require(frame.reduced in (None, term.roles[1]), term, "only its rows can be reduced")
+    in_rows = frame.reduced is term.roles[1] and primitive.c.strip
+    require(frame.reduced is None or in_rows, term, "only its rows can be reduced, if its warps hold strips of them")
     for operand, form, own in ((term.a, primitive.a, term.roles[0]), (term.b, primitive.b, term.roles[1])):
         layout = frame.layout(_tile_of(operand), operand.axes)
+        padded = layout.padding == CHUNK and not layout.swizzle
+        require(padded or not isinstance(form, OpaqueLayout), term, f"{primitive} reads tiles padded by {CHUNK} bytes")
         if isinstance(form, Descriptor):
             require(layout.swizzle == form.swizzle, term, f"{primitive} reads tiles swizzled by {form.swizzle} bytes")
             step = primitive.rows if own is term.roles[0] else primitive.width(columns) or 0
@@ -400,7 +405,8 @@ def _check_copy(term: Copy, frame: Frame) -> None:
     aligned = chunks_of(term.body, term.axes[-1]) if isinstance(term.via, ChunkCopy) else box_of(term.body, term.axes)
     require(aligned, term, "the rows are not aligned")
     layout = frame.layout(frame.sink[0], term.axes)
-    require(layout.swizzle and layout.shape[-1] * layout.scalar.bytes % CHUNK == 0, term, "fills swizzled chunks")
+    in_chunks = layout.swizzle or (layout.padding == CHUNK and isinstance(term.via, ChunkCopy))
+    require(in_chunks and layout.shape[-1] * layout.scalar.bytes % CHUNK == 0, term, "fills a tile of whole chunks")
     if isinstance(term.via, ChunkCopy):
         require(frame.ahead and not frame.cluster, term, f"{term.via} runs in a pipeline, and serves no cluster")
     else:
@@ -441,6 +447,9 @@ def own_shared_bytes(term: Term, frame: Frame) -> int:
             return sum(frame.layout(variable, axes_of(value)).bytes for variable in variables)
         case AsMatrix(staged=True):
             return frame.threads // 32 * (term.buffers or 1) * STAGING_ROWS * STAGING_PITCH
+        case Mma(Contraction(c=OpaqueLayout()) as primitive):
+            each = primitive.elements("c") * primitive.accumulator.bytes
+            return -(-frame.block_threads // primitive.threads * each // ALIGNMENT) * ALIGNMENT
         case Overlap(store):
             return overlap_layout(store, frame.tile)[1]
         case Stream():

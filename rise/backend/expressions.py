@@ -10,9 +10,11 @@ from rise.backend import scalars
 from rise.backend.code import Code
 from rise.backend.kernel import Kernel, Scope
 from rise.backend.tally import UNKNOWN_STEPS, For
+from rise.hardware.declarations import ThreadPrimitive
 from rise.ir import sizes
 from rise.ir.accesses import memory_of, space_of
-from rise.ir.build import commutative_name, in_range, size_of
+from rise.ir.build import commutative_name, identity_of, in_range, size_of
+from rise.ir.calls import WORD, Call, Part, Word, Words, per_word
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Loop, Read, Red
 from rise.ir.operators import in_order
@@ -100,6 +102,17 @@ class Expressions:
                 return [self.named(scalar_of(term.type), scalars.operation(name, types, [self.value(a) for a in args]))]
             case Cast(value, to):
                 return [self.named(to, scalars.cast(self.value(value), scalar_of(value.type), to))]
+            case Call():
+                return [self._call(term, [self.value(arg) for arg in term.args])]
+            case Word(items):
+                run = f"Vec<{items[0].type}, {len(items)}>{{{{{', '.join(map(self.value, items))}}}}}"
+                return [self.named(WORD, f"bit_cast<u32>({run})")]
+            case Part(word, position, scalar):
+                return [
+                    self.named(
+                        scalar, f"bit_cast<Vec<{scalar}, {per_word(scalar)}>>({self.value(word)}).at[{position}]"
+                    )
+                ]
             case Tuple(items):
                 return [text for item in items for text in self.values(item)]
             case Get(value, position):
@@ -111,6 +124,31 @@ class Expressions:
             case Loop():
                 return self.loop(term)
         raise ScheduleError(f"{term.keyword}: cannot stand inside an element's formula")
+
+    def _call(self, call: Call, values: Sequence[str]) -> str:
+        from rise.backend.wrappers import thread_function  # which translates the meaning with this class
+
+        primitive, supply = call.primitive, iter(values)
+        assert isinstance(primitive, ThreadPrimitive)
+        if not primitive.runs_on(target := self.scope.frame.target):
+            raise ScheduleError(f"call: {target.name} does not have {primitive}")
+        operands = [[next(supply) for _ in words] for words in primitive.words]
+        arguments = ", ".join(f"{{{', '.join(own)}}}" if len(own) > 1 else own[0] for own in operands)
+        self.code.tally.add("lane", operations=1)
+        return self.named(
+            scalar_of(call.type), f"{thread_function(self.kernel.module, target, primitive)}({arguments})"
+        )
+
+    def accumulate(self, operator: Lambda, total: list[str], element: Term) -> None:
+        """Combines an element into a total. A primitive that takes a total does so itself."""
+        step = element.primitive.accumulation if isinstance(element, Call) else None  # type: ignore[attr-defined]
+        if isinstance(element, Call) and step and step.total and step.operation == commutative_name(operator):
+            place = element.primitive.element.params.index(Var(f"{step.total.name}.0", element.type))
+            if element.args[place] is identity_of(step.operation, scalar_of(element.type)):
+                values = [total[0] if n == place else self.value(arg) for n, arg in enumerate(element.args)]
+                self.assign(total, [self._call(element, values)])
+                return
+        self.assign(total, self.apply(operator, total, self.values(element)))
 
     def _read(self, read: Read) -> str:
         scalar, space = scalar_of(read.type), space_of(read.array)
@@ -144,7 +182,7 @@ class Expressions:
             if not in_range(index, extent) or (self.point != self.existing and not sizes.at_most(1, extent)):
                 text = self.value(index) if size is None else self.code.text(self.index(size))
                 guards.append(f"u64({text}) < u64({self.code.text(extent)})")
-        if isinstance(read.array, Var):
+        if isinstance(read.array, Var | Words):
             width = scalar_of(read.type).bytes
             self.code.tally.touch("global", None if gathered else offset * width, count * width)
         return f"{self.kernel.array(read.array)}[{(self.code.text(offset) + gathered).removeprefix('0 + ')}]", guards
@@ -177,7 +215,7 @@ class Expressions:
 
         def add(totals: list[str], place: Sequence[Size]) -> None:
             element = self.inner(dict(zip(term.axes, place, strict=True)))
-            element.assign(totals, element.apply(in_order(term), totals, element.values(term.body)))
+            element.accumulate(in_order(term), totals, term.body)
 
         is_sum = commutative_name(term.op) == "add" and scalar_of(term.type).kind == "f"
         if is_sum and not sizes.at_most(length, SUM_BLOCK):

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rise.backend.check import frames
+from rise.backend.check import contraction_of, frames
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope
-from rise.backend.mma import Tiling, multiply
+from rise.backend.mma import Tiling, multiply, settle
 from rise.backend.pipelines import fold_steps, store_shared
 from rise.backend.register_tiles import accumulate_in_thread
 from rise.backend.runs import is_whole_runs, load_runs, shifted
 from rise.backend.units import unit_tile
+from rise.hardware.declarations import OpaqueLayout
 from rise.ir import sizes
 from rise.ir.build import substitute
 from rise.ir.errors import ScheduleError
@@ -116,8 +117,11 @@ def compute_fragment(kernel: Kernel, term: Term, scope: Scope) -> Fragment:
             inner = compute_fragment(kernel, source, scope)
             return replace(inner, formula=substitute(body, {element: inner.formula}))
         case FoldTiles(state=state, init=FillFragment() as first):
-            registers = _filled(kernel, holder_of(kernel, term, scope), first, "acc")
+            holder = holder_of(kernel, term, scope)
+            registers = _filled(kernel, holder, first, "acc")
             fold_steps(kernel, term, replace(scope, fragments={**scope.fragments, state: registers}), _accumulate)
+            if isinstance(holder.leaf, Mma) and isinstance(contraction_of(holder.leaf).c, OpaqueLayout):
+                settle(kernel, holder.leaf, holder.scope, registers)
             element = Var(f"{registers} element", scalar_of(state.type))
             return Fragment(term, registers, element, element)
     raise ScheduleError(f"{term.keyword}: a fragment begins with a fold over tiles")

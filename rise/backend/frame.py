@@ -113,4 +113,4 @@ class Frame(NamedTuple):
     def layout(self, variable: Var, axes: tuple[Axis, ...]) -> TileLayout:
         assert variable.memory is not None
         shape = self._replace(tile=self.block_tile).shape(axes)
-        return TileLayout(scalar_of(variable.type), shape, variable.memory.swizzle)
+        return TileLayout(scalar_of(variable.type), shape, variable.memory.swizzle, variable.memory.padding)

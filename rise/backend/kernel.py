@@ -15,6 +15,7 @@ from rise.backend.shared_tiles import ALIGNMENT, CHUNK, TileLayout
 from rise.hardware.declarations import Group
 from rise.ir import sizes
 from rise.ir.accesses import Box
+from rise.ir.calls import Words
 from rise.ir.sizes import Axis, Size, Symbol
 from rise.ir.stencils import FusedStage
 from rise.ir.terms import Table, Term, Var
@@ -141,6 +142,8 @@ class Kernel:
 
     def array(self, variable: Term) -> str:
         """The C name of a global array or a scalar argument."""
+        if isinstance(variable, Words):
+            return f"((const u32*){self.array(variable.array)})"
         if isinstance(variable, Table):
             if variable not in self.module.tables:
                 self.module.tables[variable] = f"rise_table{len(self.module.tables)}"

@@ -1,20 +1,18 @@
-"""Translates `mma` and `as_fragment`, and writes a contraction's function for the device and for the emulator."""
+"""Translates `mma` and `as_fragment`."""
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rise.backend.check import contraction_of
+from rise.backend.check import contraction_of, own_shared_bytes
 from rise.backend.code import Code
-from rise.backend.expressions import Expressions
 from rise.backend.frame import Frame
-from rise.backend.kernel import Kernel, Module, Scope, SharedTile
-from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS
+from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS, TileLayout
 from rise.backend.tally import If
-from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, Variant
-from rise.hardware.targets import Target
+from rise.backend.wrappers import contraction_function, opaque_function, register_type
+from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, MatrixCopy, OpaqueLayout, Variant
 from rise.ir.indexed import WARP, Read
 from rise.ir.lowered import AsFragment, Mma
 from rise.ir.sizes import Axis, Size
@@ -82,8 +80,8 @@ def _instructions(kernel: Kernel, term: Mma, scope: Scope, accumulator: str) -> 
     primitive, (rows, columns, depth) = tiling.primitive, term.roles
     a = _Operand(term.a, primitive.a, rows, primitive.rows, tiling.down, False)
     b = _Operand(term.b, primitive.b, columns, tiling.width, tiling.across, True)
-    flags = [isinstance(x.form, Descriptor) and x.term.axes[-1] is not depth for x in (a, b)]
-    function = _function(kernel.module, scope.frame.target, primitive, Variant(tiling.width, *flags))
+    flags = [isinstance(x.form, Descriptor | OpaqueLayout) and x.term.axes[-1] is not depth for x in (a, b)]
+    function = contraction_function(kernel.module, scope.frame.target, primitive, Variant(tiling.width, *flags))
     with code.loop("k_step", tiling.deep, unroll=0) as step:
         from_a, from_b = (_operand(kernel, scope, primitive, x, depth, step * primitive.depth) for x in (a, b))
         with code.loop("row", tiling.down, unroll=0) as row, code.loop("column", tiling.across, unroll=0) as column:
@@ -125,6 +123,16 @@ def _operand(
     per_register = max(REGISTER_BYTES // primitive.operand_bytes, 1)
     registers = code.names.fresh("b_fragment" if operand.depth_first else "a_fragment")
 
+    scalar, word = tile.layout.scalar, max(tile.layout.scalar.bytes, REGISTER_BYTES)
+    if isinstance(form, OpaqueLayout):
+        order, each = "row" if (tile.axes[-1] is depth) != operand.depth_first else "col", form.registers * 4 // word
+        function = opaque_function(kernel.module, primitive, "ab"[operand.depth_first], order)
+        code.line(f"{register_type(scalar)} {registers}[{operand.count * each}];")
+        with code.loop("load", operand.count, unroll=0) as load:
+            pointer, pitch = tile.pointer(code, place(load), min(slots, CHUNK // scalar.bytes)), tile.layout.pitch
+            code.line(f"{function}(&{registers}[{code.text(load * each)}], {pointer}, {pitch // scalar.bytes});")
+        return lambda instruction: f"&{registers}[{code.text(instruction * each)}]"
+
     def position(thread: Size, slot: Size) -> tuple[Size, Size, Size]:
         """The instruction, and the offsets along the operand's own axis and in depth."""
         row, column = form.position(thread, slot % slots)
@@ -141,10 +149,10 @@ def _operand(
     with code.loop("slot", operand.count * slots, unroll=0) as slot:
         code.line(f"{registers}_slots[{slot}] = *{tile.pointer(code, place(*position(scope.thread, slot)))};")
     code.line(
-        f"u32 {registers}[sizeof {registers}_slots / 4];",
+        f"{register_type(scalar)} {registers}[sizeof {registers}_slots / {word}];",
         f"__builtin_memcpy({registers}, {registers}_slots, sizeof {registers});",
     )
-    return lambda instruction: f"&{registers}[{code.text(instruction * slots * primitive.operand_bytes // 4)}]"
+    return lambda instruction: f"&{registers}[{code.text(instruction * slots // per_register)}]"
 
 
 def _load_matrices(
@@ -170,41 +178,24 @@ def _load_matrices(
         code.line(operand.term.via.cuda.format(registers=f"&{registers}[{code.text(load * count)}]", **fields))
 
 
-def _function(module: Module, target: Target, primitive: Contraction, variant: Variant) -> str:
-    flags = "_ta" * variant.a_transposed + "_tb" * variant.b_transposed
-    name = f"{''.join(c if c.isascii() and c.isalnum() else '_' for c in primitive.name)}_n{variant.columns}{flags}"
-    if name not in module.wrappers:
-        types = ["u64" if isinstance(form, Descriptor) else "const u32*" for form in (primitive.a, primitive.b)]
-        head = f"DEVICE void {name}({primitive.accumulator}* c, {types[0]} a, {types[1]} b) {{\n"
-        bodies = primitive.cuda(variant), _emulated(module, target, primitive, variant)
-        device, host = (f"{head}{textwrap.indent(body, '  ')}\n}}\n" for body in bodies)
-        module.wrappers[name] = device, host
-    return name
-
-
-def _emulated(module: Module, target: Target, primitive: Contraction, variant: Variant) -> str:
-    """The host body, from the declared layouts and meaning."""
-    scratch = Kernel(module, primitive.threads)
-    code, element, (left, right) = scratch.code, primitive.element, primitive.operands
-    m, n, k = primitive.rows, variant.columns, primitive.depth
-
-    def operand(name: str, scalar: object, form: FragmentLayout | Descriptor, shape: Sequence[int], flag: bool) -> str:
-        if isinstance(form, Descriptor):
-            return f"emu::in_shared<{scalar}>({name}, {str(flag).lower()})"
-        slots = shape[0] * shape[1] // primitive.threads
-        row, column = map(code.text, form.position(scratch.thread, Axis("slot", slots)))
-        position = f"[](int thread, int slot) {{ return emu::Position{{{row}, {column}}}; }}"
-        return f"emu::in_registers<{scalar}>({name}, {slots}, {position})"
-
-    at = Expressions(scratch, Scope(Frame(target)), {})
-    code.line(f"return {at.apply(element, ['a'], ['b'])[0]};")
-    arguments = [
-        f"{primitive.threads}, {m}, {n}, {k}",
-        operand("a", left, primitive.a, (m, k), variant.a_transposed),
-        operand("b", right, primitive.b, (k, n), variant.b_transposed),
-        operand("c", primitive.accumulator, primitive.c, (m, n), False),
-        f"true, {str(primitive.group is not None).lower()}",
-        f"[]({left} a, {right} b) -> {primitive.accumulator} {{\n" + "\n".join(code.lines) + "\n}",
-    ]
-    types = f"{left}, {primitive.accumulator}, {right}"
-    return f"emu::contract<{types}>(" + ",\n".join(arguments) + ");"
+def settle(kernel: Kernel, term: Mma, scope: Scope, accumulator: str) -> None:
+    """Gives an opaque accumulator a known layout, by way of shared memory."""
+    code, tiling, frame = kernel.code, Tiling.of(term, scope.frame), scope.frame
+    primitive, scalar = tiling.primitive, tiling.primitive.accumulator
+    base = kernel.allocate(primitive, own_shared_bytes(term, frame))
+    layout = TileLayout(scalar, (1, primitive.elements("c")))
+    tile = SharedTile(layout, base + kernel.thread // primitive.threads * primitive.elements("c") * scalar.bytes)
+    function, level = (
+        opaque_function(kernel.module, primitive, "c", "row"),
+        "warp" if primitive.threads == WARP else "block",
+    )
+    with code.loop("part", tiling.down * tiling.across, unroll=0) as part:
+        first = part * tiling.instruction_slots
+        kernel.synchronise(level)
+        code.line(f"{function}(&{accumulator}[{code.text(first)}], {tile.pointer(code, (0, 0))}, {tiling.width});")
+        kernel.synchronise(level)
+        with code.loop("slot", tiling.instruction_slots, unroll=0) as slot:
+            row, column = primitive.c.position(scope.thread, slot)
+            code.line(
+                f"{accumulator}[{code.text(first + slot)}] = *{tile.pointer(code, (0, row * tiling.width + column))};"
+            )

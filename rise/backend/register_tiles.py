@@ -71,8 +71,7 @@ def _steps(
         at = Expressions(kernel, scope, scope.point(axes, offsets.values()), loose=True, slot=slot)
         at = at.inner(shifted(start, depth, step))
         at.known.update({read: [element(offsets | {depth: step})] for read, element in operands.items()})
-        total = at.values(reduction.init)
-        at.assign(total, at.apply(reduction.op, total, at.values(reduction.body)))
+        at.accumulate(reduction.op, at.values(reduction.init), reduction.body)
 
 
 def _load(

@@ -10,6 +10,7 @@ from rise.backend.kernel import Kernel, Scope
 from rise.backend.sinks import Access, Sink, global_access, run_step
 from rise.ir import sizes
 from rise.ir.accesses import address
+from rise.ir.calls import Words
 from rise.ir.indexed import Loop, Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Term, Var, const
@@ -96,14 +97,15 @@ def write_run(
 
 def wide_access(kernel: Kernel, read: Term, point: Point, step: Axis) -> Access | None:
     """How to load a global read, as `step` takes `point` through a run, if wide accesses can."""
-    if not isinstance(read, Read) or not isinstance(read.array, Var) or (at := address(read)) is None:
+    if not isinstance(read, Read) or not isinstance(read.array, Var | Words) or (at := address(read)) is None:
         return None
     access = global_access(kernel, read.array, sizes.substitute(at, point), step)
     return access if access.width > 1 else None
 
 
 def run_stem(kernel: Kernel, read: Read) -> str:
-    return f"{kernel.array(read.array).rstrip('_')}_run"
+    array = read.array.array if isinstance(read.array, Words) else read.array
+    return f"{kernel.array(array).rstrip('_')}_run"
 
 
 def load_runs(kernel: Kernel, along: Axis, point: Point, run: int, body: Term) -> dict[Term, str]:

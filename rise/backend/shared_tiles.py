@@ -21,6 +21,7 @@ class TileLayout:
     scalar: ScalarType
     shape: tuple[int, ...]
     swizzle: int = 0
+    padding: int = 0
 
     @property
     def rows(self) -> int:
@@ -30,7 +31,7 @@ class TileLayout:
     @property
     def pitch(self) -> int:
         """Bytes from row to row. Unswizzled, an odd number of words, so that a column is spread over the banks."""
-        word = max(self.scalar.bytes, 4)
+        word = max(self.scalar.bytes, 4, self.padding)
         return self.swizzle or (-(-self.shape[-1] * self.scalar.bytes // word) | 1) * word
 
     @property

@@ -10,6 +10,7 @@ from rise.backend.kernel import Kernel, SharedTile
 from rise.backend.shared_tiles import CHUNK
 from rise.ir import sizes
 from rise.ir.accesses import run_width
+from rise.ir.calls import Words
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Var
 from rise.ir.types import ScalarType, scalar_of
@@ -30,7 +31,7 @@ class Access:
     """To the element that many places into the run, for one access to so many elements."""
 
 
-def global_access(kernel: Kernel, variable: Var, offset: Size, step: Axis) -> Access:
+def global_access(kernel: Kernel, variable: Var | Words, offset: Size, step: Axis) -> Access:
     assert variable.memory is not None
     scalar = scalar_of(variable.type)
 

@@ -69,8 +69,7 @@ def _reduce(lane: Lane, reduction: Red) -> Registers:
         with batch.each_turn() as turn:
             sums = lane.for_results(reduction.init, "piece") if by_turn else totals
             with batch.each_point(turn, loaded) as (step, at):
-                own = sums[batch.result(step)]
-                at.assign(own, at.apply(operator, own, at.values(body)))
+                at.accumulate(operator, sums[batch.result(step)], body)
             if by_turn:
                 with lane.each_result() as (result, at):
                     lane.gather_in_group(at, reduction, sums[result])

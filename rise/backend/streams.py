@@ -17,6 +17,7 @@ from rise.backend.sinks import Access, Sink, global_access, run_step
 from rise.backend.stream_layout import Rows, stream_layout
 from rise.ir import sizes
 from rise.ir.build import size_of
+from rise.ir.calls import Words
 from rise.ir.indexed import WARP, Read
 from rise.ir.lowered import Stream
 from rise.ir.sizes import Axis, Size
@@ -97,7 +98,7 @@ class _Walk:
 
     def _load(self, rows: Rows, read: Read, ring: str, step: Size, turn: Size) -> None:
         """Indices are clamped into the array: a whole run at once, if runs are aligned in it."""
-        assert isinstance(read.array, Var) and read.array.memory is not None
+        assert isinstance(read.array, Var | Words) and read.array.memory is not None
         (count, length), across = self._pieces(rows), rows.stage.gen.axes[rows.across]
         with self.code.loop("piece", count, unroll=0) as piece:
             element = run_step(length)

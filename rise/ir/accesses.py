@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from rise.ir import sizes
 from rise.ir.build import in_range, size_of, zero
+from rise.ir.calls import Words
 from rise.ir.indexed import Read
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Op, Table, Term, Var, free_in
@@ -21,7 +22,7 @@ _ANY_INDEX = Axis("#any", sizes.LARGEST_SIZE)
 
 
 def memory_of(array: Term) -> Memory | None:
-    return dense(array.type) if isinstance(array, Table) else array.memory if isinstance(array, Var) else None
+    return dense(array.type) if isinstance(array, Table) else array.memory if isinstance(array, Var | Words) else None
 
 
 def space_of(array: Term) -> str | None:
@@ -118,7 +119,7 @@ def chunks_of(term: Term, along: Axis) -> Chunks | None:
     while isinstance(term, Op) and term.name == "where" and term.args[2] is zero(term):
         condition, term, _ = term.args
         conditions.append(condition)
-    if not isinstance(term, Read) or not isinstance(term.array, Var) or space_of(term.array) != "global":
+    if not isinstance(term, Read) or not isinstance(term.array, Var | Words) or space_of(term.array) != "global":
         return None
     memory, chunk, offset = term.array.memory, 16 // scalar_of(term.type).bytes, list[Size]()
     assert memory is not None

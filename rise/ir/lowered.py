@@ -17,6 +17,11 @@ from rise.ir.terms import Lambda, Term, Var, expect
 from rise.ir.types import Type, array_of, element_of, scalar_of, shape_of
 
 WHOLE = 0
+# The fields that extraction fills, and whether each has a number for every axis.
+TUNABLES = dict.fromkeys(("sizes", "cluster", "runs"), True) | dict.fromkeys(
+    ("threads", "resident", "band", "lanes", "strided", "run", "turns", "stages", "size", "buffers", "ahead", "copies"),
+    False,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,8 +36,8 @@ class Primitive:
 
     @property
     def element(self) -> Lambda:
-        """For a contraction: what one element of each of its two operands adds to the accumulator."""
-        raise RiseTypeError(f"{self.name} is not a contraction")
+        """What a thread's primitive gives, or what one element of each of a contraction's factors adds."""
+        raise RiseTypeError(f"{self.name} computes nothing")
 
     def __repr__(self) -> str:
         return self.name

@@ -70,3 +70,12 @@ def side_by_side(reductions: Sequence[Red]) -> Red:
         results += items(instantiate(each.op.body, each.op.params, arguments))
         operands += items(instantiate(each.body, each.axes, at_axes(first.axes)))
     return first.replace(op=Lambda(params, Tuple(tuple(results))), body=Tuple(tuple(operands)), init=starts)
+
+
+def written_out(reduction: Red) -> Term:
+    """A reduction of known length as a formula with no loop."""
+    total = reduction.init
+    for point in itertools.product(*(range(sizes.typical(axis.extent)) for axis in reduction.axes)):
+        term = instantiate(reduction.body, reduction.axes, at_axes(point))
+        total = instantiate(reduction.op.body, reduction.op.params, (total, term))
+    return total

@@ -56,6 +56,19 @@ class Expr(Interned):
     def __rmod__(self, other: Size) -> Size:
         return _remainder(other, self) if isinstance(other, int) else NotImplemented
 
+    def __lshift__(self, bits: int) -> Size:
+        return self * (1 << bits) if isinstance(bits, int) else NotImplemented
+
+    def __rshift__(self, bits: int) -> Size:
+        return self // (1 << bits) if isinstance(bits, int) else NotImplemented
+
+    def __and__(self, mask: int) -> Size:
+        if not isinstance(mask, int) or mask < 0:
+            return NotImplemented
+        lowest = mask & -mask
+        above = mask + lowest & -(mask + lowest)
+        return mask and self // lowest % (above // lowest) * lowest + (self & mask - (above - lowest))
+
     def __repr__(self) -> str:
         return self.text
 

@@ -154,7 +154,8 @@ class Memory:
     global     `strides` counts elements, and the first element's address is a multiple of `alignment` bytes.
                With a `group_stride`, the first axis is in groups of `GROUP` that start so far apart.
     shared     The tile that the enclosing loops select, last axis contiguous. With `swizzle` bytes, the last axis
-               is cut into panels that wide whose 16-byte chunks are permuted; without, rows are padded.
+               is cut into panels that wide whose 16-byte chunks are permuted; without, rows are padded to an
+               odd number of words, or of pieces of `padding` bytes.
                Places past an axis's extent hold zero.
     registers  The same tile, each element held by the thread that computes it: a fragment.
     local      Inside one kernel, wherever its schedule says: see `stencils`.
@@ -165,6 +166,7 @@ class Memory:
     alignment: int = 16
     swizzle: int = 0
     group_stride: Size = 0
+    padding: int = 0
 
     def step(self, position: int, index: Size) -> Size:
         """How many elements an index on one axis moves from the first."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from rise.ir.errors import RiseTypeError, ShapeError
-from rise.ir.sizes import Symbol
+from rise.ir.sizes import Expr, Symbol
 from rise.ir.types import SCALAR_TYPES, ScalarType, Type, array_of
 from rise.lang.axes import as_shape
 from rise.lang.dtypes import dtype_of, element_type
@@ -78,6 +78,15 @@ class Array:
     @property
     def type(self) -> Type:
         return array_of(self.shape, element_type(self.dtype))
+
+
+def type_of_spec(given: Any, dtype: Any = None) -> Type:
+    """The type that an `Array` or an element type stands for, or given a `dtype`, a bare shape."""
+    if isinstance(given, Array):
+        return given.type
+    return (
+        Array(given, dtype).type if dtype is not None and isinstance(given, tuple | int | Expr) else element_type(given)
+    )
 
 
 def _dtype(given: Any) -> np.dtype[Any]:

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable, Sequence
 
 from rise.ir import sizes
 from rise.ir.accesses import by_locality, reads_in, space_of
-from rise.ir.build import at_axes, instantiate, unused_name
+from rise.ir.build import unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.nests import SHORT_LOOP, reductions_once
 from rise.ir.sizes import Axis, Binary, Polynomial, Size, trips
-from rise.ir.terms import Cast, Op, Term, Var, free_in
+from rise.ir.terms import Cast, Op, Term, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import HALVES, ScalarType, scalar_of
 
@@ -126,7 +125,7 @@ def storage_axes(operand: Term, axes: Sequence[Axis], reduction: Red, depth_last
 
 def name_after(operand: Term, suffix: str, taken: set[str]) -> str:
     """A name for a copy of `operand`, after the array that it reads."""
-    arrays = [read.array.name for read in reads_in(operand, "global") if isinstance(read.array, Var)]
+    arrays = [name.name for read in reads_in(operand, "global") for name in read.array.free]
     name = unused_name(f"{arrays[-1].removesuffix('_packed') if arrays else 'operand'}_{suffix}", taken)
     taken.add(name)
     return name
@@ -134,12 +133,3 @@ def name_after(operand: Term, suffix: str, taken: set[str]) -> str:
 
 def names_in(term: Term) -> set[str]:
     return {name.name for part in postorder(term) for name in (*part.bound, *part.free)}
-
-
-def written_out(reduction: Red) -> Term:
-    """A reduction of known length as a formula with no loop."""
-    total = reduction.init
-    for point in itertools.product(*(range(sizes.typical(axis.extent)) for axis in reduction.axes)):
-        term = instantiate(reduction.body, reduction.axes, at_axes(point))
-        total = instantiate(reduction.op.body, reduction.op.params, (total, term))
-    return total

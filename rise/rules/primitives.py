@@ -5,7 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache, partial
 
-from rise.hardware.declarations import BoxCopy, ChunkCopy, Contraction, Instruction, MatrixCopy
+from rise.hardware.declarations import (
+    BoxCopy,
+    ChunkCopy,
+    Contraction,
+    Instruction,
+    MatrixCopy,
+    OpaqueLayout,
+    ThreadPrimitive,
+)
 from rise.ir import sizes
 from rise.ir.accesses import box_of, chunks_of, space_of
 from rise.ir.build import commutative_name, size_of
@@ -16,6 +24,8 @@ from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Op, Term
 from rise.ir.types import scalar_of
 from rise.rules.rule import Hole, Rule, like, pattern_of
+from rise.rules.staging import stage_padded
+from rise.rules.thread_primitives import thread_rules
 
 _rule = partial(Rule, descends=True)
 
@@ -24,7 +34,10 @@ _rule = partial(Rule, descends=True)
 def rules_of(primitive: Instruction) -> tuple[Rule, ...]:
     match primitive:
         case Contraction():
-            return (_contraction(primitive),)
+            opaque = any(isinstance(form, OpaqueLayout) for form in (primitive.a, primitive.b))
+            return (_contraction(primitive), *[stage_padded] * opaque)
+        case ThreadPrimitive():
+            return thread_rules(primitive)
         case MatrixCopy():
             return (_fragment_load(primitive) if primitive.loads else _fragment_store(primitive),)
         case BoxCopy():

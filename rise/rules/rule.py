@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import itertools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -56,6 +57,19 @@ def matches(pattern: Any, value: Any, found: dict[str, Any]) -> bool:
     return bool(pattern == value)
 
 
+def mismatch(pattern: Pattern, term: Term) -> str | None:
+    """In words, if it does not match."""
+    if type(term) is not pattern.head:
+        return f"needs a {pattern.head.keyword}, and found a {term.keyword}"
+    for name, part in pattern.fields:
+        if not matches(part, found := getattr(term, name), {}):
+            if isinstance(part, Pattern):
+                return f"{mismatch(part, found)} as the {name} of a {term.keyword}"
+            wanted = "other parts" if isinstance(part, tuple | Term) else f"{name}={part!r}, not {found!r}"
+            return f"needs a {term.keyword} with {wanted}"
+    return None
+
+
 @dataclass(frozen=True, eq=False)
 class Rule:
     """An equation from left to right.
@@ -86,6 +100,10 @@ class Rule:
                     f"the rule {self.name} turned a {term.type} into a {result.type}, or into one with a new variable"
                 )
         return results
+
+    def choices(self, term: Term) -> Iterable[Mapping[str, Any]]:
+        """The values of its parameters, for each result of `apply`."""
+        return itertools.repeat({})
 
     def __repr__(self) -> str:
         return f"{self.name}: {self.equation}"

@@ -14,13 +14,14 @@ from rise.ir import sizes
 from rise.ir.build import at_axes, identity_of, op, rebuilt, size_of, unused_name
 from rise.ir.indexed import Bind, Gen, Read, Red, Store, over
 from rise.ir.lowered import Fuse
+from rise.ir.operators import written_out
 from rise.ir.reach import LARGEST_WINDOW, is_affine
 from rise.ir.sizes import Axis, Size
 from rise.ir.stencils import LOCAL, gen_of, local_variable
 from rise.ir.terms import Cast, Const, Op, Term, Var, const
 from rise.ir.traverse import postorder, rewrite
 from rise.ir.types import HALVES, ScalarType, scalar_of, shape_of
-from rise.rules.analysis import names_in, written_out
+from rise.rules.analysis import names_in
 from rise.rules.rule import like, scheduling_rule
 
 Offsets = tuple[int, ...]

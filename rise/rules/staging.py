@@ -66,6 +66,14 @@ def stage(gen: Gen) -> Iterator[Term]:
         yield _in_shared(gen, parts, Memory("shared"))
 
 
+@scheduling_rule(stage.left)
+def stage_padded(gen: Gen) -> Iterator[Term]:
+    """fragment@block(I, C[s]) = store t = gen@block(axes of s, s) in padded chunks; fragment@block(I, C[t])"""
+    assert isinstance(gen.body, Red)
+    if is_accumulating(gen) and not reads_in(gen.body, "shared") and (parts := _reused(gen.axes, gen.body, False)):
+        yield _in_shared(gen, parts, Memory("shared", padding=16))
+
+
 @scheduling_rule(like(Gen, level="block", fragment=False))
 def stage_transposed(gen: Gen) -> Iterator[Term]:
     """gen@block(I, C[s]) = store t = gen@block(axes of s, s) in shared; gen@block(I, C[t]), for reads across I"""

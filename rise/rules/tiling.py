@@ -9,10 +9,11 @@ from rise.ir.build import replace
 from rise.ir.indexed import Gen, Loop, Red
 from rise.ir.lowered import MapAt, MapBlocks, Vector
 from rise.ir.nests import scan_in
+from rise.ir.operators import written_out
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
 from rise.ir.types import ArrayType
-from rise.rules.analysis import is_accumulating, outer_reductions, written_out
+from rise.rules.analysis import is_accumulating, outer_reductions
 from rise.rules.rule import like, scheduling_rule
 
 UNROLLED_STEPS, UNROLLED_TERMS = 16, 400

@@ -26,17 +26,24 @@ from rise.strategies.usage import L2_BYTES_PER_CYCLE
 MOST_SLOTS = 128
 # Heights, widths and threads.
 REGISTER_TILES = ((128, 256, 256), (128, 128, 256), (64, 128, 128), (64, 64, 128), (32, 32, 64))
+OTHER_TILES = tuple(
+    x
+    for x in itertools.product(*[(32, 64, 128, 256)] * 2, (64, 128, 256, 512))
+    if 16 <= x[0] * x[1] // x[2] <= MOST_SLOTS
+)
 # A warp takes a whole product that is no larger than this on each side, and a block takes several.
 SMALL_SIDE, SMALL_PRODUCTS = 32, 4
 
 
-def register_blocks(axes: tuple[Axis, ...], spanned: tuple[Axis, ...], target: Target) -> Iterator[Proposal]:
+def register_blocks(
+    axes: tuple[Axis, ...], spanned: tuple[Axis, ...], target: Target, is_wide: bool
+) -> Iterator[Proposal]:
     """The fragment lies over `spanned`, which may have one more axis than the launch's own."""
     plane = [axis for axis in spanned if axis.extent != 1][-2:]
     if len(plane) < 2:
         return
     shapes = []
-    for height, width, threads in REGISTER_TILES:
+    for height, width, threads in (*REGISTER_TILES, *OTHER_TILES * is_wide):
         sides = [min(side, power_above(extent_of(axis))) for axis, side in zip(plane, (height, width), strict=True)]
         tile = dict(zip(plane, sides, strict=True))
         # Small matrices go several to a block.
@@ -48,7 +55,7 @@ def register_blocks(axes: tuple[Axis, ...], spanned: tuple[Axis, ...], target: T
             # Each block's arithmetic and loads, for each of those that a multiprocessor takes.
             cycles = -(-blocks // target.multiprocessors) * (count + 8 * sum(tile.values()))
             shapes.append((cycles, tile, max(min(threads, count // 8), WARP)))
-    for _, tile, threads in sorted(shapes, key=lambda shape: shape[0])[:3]:
+    for _, tile, threads in sorted(shapes, key=lambda shape: shape[0])[: None if is_wide else 3]:
         large = math.prod(tile.values()) >= 128 * 128
         for resident in (1, 0)[not large :]:
             tunables = {"sizes": tuple(tile.get(axis, 1) for axis in axes), "threads": threads, "band": 8}
@@ -121,7 +128,8 @@ def _product_tiles(primitive: Contraction, sums: int) -> list[Shape]:
     return [
         (height, width, threads)
         for height, width, threads in shapes
-        if sums * height * width / threads <= (MOST_SLOTS if threads <= 256 else MOST_SLOTS * 3 // 4)
+        if sums * primitive.slot_registers * height * width / threads
+        <= (MOST_SLOTS if threads <= 256 else MOST_SLOTS * 3 // 4)
         and (threads == WARPGROUP or height * width / threads >= 32)
         and height % (primitive.rows * (threads // WARPGROUP if primitive.threads > WARP else 1)) == 0
     ]

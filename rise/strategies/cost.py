@@ -22,7 +22,7 @@ from rise.backend.launches import consumer_registers
 from rise.backend.mma import Tiling
 from rise.backend.pipelines import step_counts
 from rise.backend.units import block_count, tile_counts, tile_total
-from rise.hardware.declarations import BoxCopy, Descriptor
+from rise.hardware.declarations import BoxCopy, Descriptor, OpaqueLayout
 from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
 from rise.ir.accesses import box_of, reads_in, space_of
@@ -153,7 +153,7 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case Store():
             return _shared_store(term, frame, parts, total)
         case Mma():
-            return _mma(term, frame, parts[0].then(parts[1]), *parts[2:])
+            return _mma(term, frame, parts[0].then(parts[1]), *parts[2:])._replace(shared_bytes=total.shared_bytes)
         case AsFragment():
             return _operand(term, frame)
         case Copy():
@@ -270,7 +270,7 @@ def _mma(term: Mma, frame: Frame, operands: Usage, earlier: Usage | None = None)
     # A warp has one of the four tensor cores, and a warpgroup all of them.
     span = max(tensor * THREADS["warpgroup"] / primitive.threads, local) + waits
     usage = Usage(span, tensor, operands.issue, local).then(earlier or Usage())
-    return usage._replace(registers=tiling.slots + operands.registers)
+    return usage._replace(registers=tiling.slots * primitive.slot_registers + operands.registers)
 
 
 def _added_apart(term: AddFragment, frame: Frame, products: Usage) -> Usage:
@@ -306,8 +306,9 @@ def _operand(term: AsFragment, frame: Frame) -> Usage:
     if isinstance(frame.operand, Descriptor):
         return Usage()
     count, width = math.prod(frame.shape(term.axes)), scalar_of(term.type).bytes
-    requests = count * width / 512 if term.via else count / 32
-    local = count * width / SHARED_BYTES_PER_CYCLE if term.via else 2 * requests
+    whole = term.via or isinstance(frame.operand, OpaqueLayout)
+    requests = count * width / 512 if whole else count / 32
+    local = count * width / SHARED_BYTES_PER_CYCLE if whole else 2 * requests
     return Usage(span=requests * 2, issue=requests / 2, local=local, registers=16)
 
 

@@ -10,15 +10,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from rise.hardware.targets import Target
-from rise.ir.build import replace
+from rise.ir.indexed import Store
+from rise.ir.lowered import Fused
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
-from rise.ir.types import ScalarType
+from rise.ir.types import shape_of
 from rise.rules.rule import Hole, Pattern, Rule
 from rise.strategies.engine import Engine, Rows, open_engine
+from rise.strategies.spellings import Equation, Spellings
 
 # What a subterm field holds. Each is a node of the e-graph.
 Node: TypeAlias = "Term | tuple[Term, ...] | None"
@@ -38,13 +40,6 @@ class Budget:
 DEFAULT_BUDGET = Budget()
 
 
-class Equation(NamedTuple):
-    rule: Rule
-    left: Term
-    right: Term
-    choice: int
-
-
 class EGraph:
     def __init__(self, root: Term, rules: Sequence[Rule], target: Target, budget: Budget = DEFAULT_BUDGET) -> None:
         self._commands = ["(sort Term)", "(constructor T (i64) Term)"]
@@ -58,8 +53,8 @@ class EGraph:
         self._members: dict[int, list[Node]] = {}
         self._oldest: dict[int, int] = {}
         self._class_of: dict[Node, int] = {}
-        self._forms: dict[Term, list[Term]] = {}
-        self._formulas_changed = False
+        self.spellings = Spellings(budget.forms)
+        self.iterations = 0
         self._seen: set[tuple[Any, ...]] = set()
         self._uses: Counter[Rule] = Counter()
         self.equations: list[Equation] = []
@@ -90,11 +85,14 @@ class EGraph:
         most_nodes = len(self) + self._budget.nodes
         for _ in range(self._budget.iterations):
             self._commands.append("(run 1)")
+            self.iterations += 1
             before = len(self.equations)
             for rule, term in list(self._matches(self._read(engine))):
                 self._apply(rule, term)
                 if len(self) > most_nodes:
                     self._read(engine)
+                    growing = (rule for rule, _ in self._uses.most_common() if not rule.descends)
+                    self.exhausted.update(rule.name for rule in islice(growing, 1))
                     return "node limit"
             if len(self.equations) == before:
                 return "match limit" if self.exhausted else "saturated"
@@ -164,7 +162,8 @@ class EGraph:
     def _read(self, engine: Engine) -> Rows:
         """Runs the commands so far, and learns the classes. Each is known by the number of its oldest node."""
         tables = engine(self._commands, ["T", *(f"Match{number}" for number in range(len(self._rules)))])
-        self._commands, self._members, self._oldest, self._forms = [], defaultdict(list), {}, {}
+        self._commands, self._members, self._oldest = [], defaultdict(list), {}
+        self.spellings.refresh()
         for number, value in sorted(tables["T"]):
             eclass = self._oldest.setdefault(value, number)
             self._members[eclass].append(self._nodes[number])
@@ -177,35 +176,16 @@ class EGraph:
             for row in tables[f"Match{number}"] if rule.name not in self.exhausted else ():
                 columns = zip(self._variables[rule], row, strict=False)
                 bound = {name: self._nodes[self._oldest[n]] if is_node else values[n] for (name, is_node), n in columns}
-                if (key := (rule, *bound.values())) not in self._seen or self._formulas_changed:
+                if (key := (rule, *bound.values())) not in self._seen or self.spellings:
                     self._seen.add(key)
                     yield from ((rule, term) for term in self._terms(rule, bound))
 
     def _terms(self, rule: Rule, bound: dict[str, Any]) -> Iterator[Term]:
         """Terms for one match: from the oldest term of each class, and then with one formula respelled."""
         yield _instance(rule.left, bound, "at")
-        if self._formulas_changed:
-            for name, is_node in self._variables[rule]:
-                if is_node and isinstance(formula := bound[name], Term) and isinstance(formula.type, ScalarType):
-                    for form in self._forms_of(formula)[1:]:
-                        yield _instance(rule.left, bound | {name: form}, "at")
-
-    def _forms_of(self, formula: Term) -> list[Term]:
-        """`formula`, and what it becomes when subterms give way to their equals, fewest changes first."""
-        if formula not in self._forms:
-            forms = self._forms[formula] = [formula]
-            for form in forms:
-                known = (part for part in reversed(list(postorder(form))) if part in self._class_of)
-                changes = ((part, other) for part in known for other in self._rewrites(part))
-                for part, other in islice(changes, self._budget.forms):
-                    if len(forms) < self._budget.forms and (changed := replace(form, {part: other})) not in forms:
-                        forms.append(changed)
-        return self._forms[formula]
-
-    def _rewrites(self, term: Term) -> Iterator[Term]:
-        """Equal terms that differ at the root, and are no older."""
-        newer = self.equals(term)[self.equals(term).index(term) + 1 :]
-        return (other for other in newer if self.node_of(other) != self.node_of(term) and other.free <= term.free)
+        for name, is_node in self._variables[rule] if self.spellings else ():
+            if is_node and isinstance(part := bound[name], Term) and is_formula(part, rule.left.head):
+                yield from (_instance(rule.left, bound | {name: form}, "at") for form in self.spellings.of(part))
 
     def node_of(self, term: Term) -> tuple[Any, ...]:
         """What congruent terms have in common."""
@@ -224,7 +204,13 @@ class EGraph:
             self._commands.append(f"(union {self._add(term)} {self._add(result)})")
             self._uses[rule] += 1
             self.equations.append(Equation(rule, term, result, choice))
-            self._formulas_changed |= not rule.descends
+            if not rule.descends:
+                self.spellings.add(self.equations[-1])
+
+
+def is_formula(part: Term, parent: type[Term]) -> bool:
+    """Whether it is what a pattern computes, and not how: an element, or fused stages."""
+    return (isinstance(part, Store) and issubclass(parent, Fused)) or not shape_of(part.type)
 
 
 def _variable(pattern: Any, path: str) -> str:

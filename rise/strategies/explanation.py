@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import defaultdict, deque
 from collections.abc import Iterator
 
+from rise.ir.build import replace
 from rise.ir.terms import Term
-from rise.strategies.derivation import Step
-from rise.strategies.egraph import EGraph, Equation
-
-Site = tuple[int, ...]
+from rise.strategies.derivation import Site, Step, describe, sites, under
+from rise.strategies.egraph import EGraph
+from rise.strategies.spellings import Edits, Equation
 
 
 class Explainer:
@@ -27,16 +26,19 @@ class Explainer:
         while self._leader(start) is not self._leader(goal):
             joined = self._join_congruent()
             assert joined
-        steps = []
+        steps: list[Step] = []
         pending: list[tuple[Site, Term, Term, Equation | None]] = [((), *hop) for hop in self._path(start, goal)]
         while pending:
             site, before, after, equation = pending.pop()
             if equation is None:
-                pairs = reversed(list(enumerate(zip(before.children, after.children, strict=True))))
-                pending += [((*site, position), *hop) for position, pair in pairs for hop in self._path(*pair)]
+                for position, pair in reversed(list(enumerate(zip(before.children, after.children, strict=True)))):
+                    if edits := self._graph.spellings.edits.get(pair):
+                        steps += (under(step, *site, position) for step in _respelling(pair[0], edits))
+                    else:
+                        pending += [((*site, position), *hop) for hop in self._path(*pair)]
             else:
                 backwards = str(after) if after is equation.left else None
-                steps.append(Step(equation.rule.name, site, equation.choice, _describe(after), (), backwards))
+                steps.append(Step(equation.rule.name, site, equation.choice, describe(after), (), backwards))
         return steps
 
     def _leader(self, term: Term) -> Term:
@@ -79,10 +81,8 @@ class Explainer:
             goal = before
 
 
-def under(step: Step, position: int) -> Step:
-    return dataclasses.replace(step, site=(position, *step.site))
-
-
-def _describe(term: Term) -> str:
-    level = getattr(term, "level", None)
-    return f"{term.keyword}@{level}" if level else term.keyword
+def _respelling(formula: Term, edits: Edits) -> Iterator[Step]:
+    for rule, left, right, choice in edits:
+        site = next(site for term, site in sites(formula, True) if term is left)
+        yield Step(rule.name, site, choice, describe(right), within=len(site))
+        formula = replace(formula, {left: right})

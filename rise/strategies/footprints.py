@@ -8,15 +8,19 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from rise.backend.tally import UNKNOWN_STEPS
+from rise.hardware.declarations import ThreadPrimitive
 from rise.hardware.targets import SECTOR
 from rise.ir import sizes
 from rise.ir.accesses import space_of, typical_step
+from rise.ir.calls import Call, Word
 from rise.ir.indexed import Loop, Read, Red
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis
 from rise.ir.terms import Cast, Op, Term
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import F64, scalar_of
+
+TYPICAL_LANES = 128
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,10 @@ def formula_of(*roots: Term, done: tuple[Term, ...] = ()) -> Formula:
             case Op(name, args):
                 narrow += OPERATIONS[name].work
                 wide += OPERATIONS[name].work * (args[-1].type is F64)
+            case Call(ThreadPrimitive(rate=rate)):
+                narrow += max(round(TYPICAL_LANES / rate), 1)
+            case Word(items):
+                narrow += len(items) - 1
             case Cast():
                 narrow += 1
             case Read(array) if space_of(array) != "registers":

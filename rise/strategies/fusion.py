@@ -157,7 +157,7 @@ class Fusion:
         border = {"sizes": tuple(border_tile(axes).values()), "threads": WARPS * 32}
         if math.isinf(_launch_cycles(store, frame, border, None, {})):
             raise ScheduleError("would not fit in shared memory")
-        for tunables, aim in stencil_blocks(store, walk, frame, rough=True):
+        for tunables, aim in stencil_blocks(store, walk, frame, 0):
             found.append(
                 _launch_cycles(store, frame, tunables, walk if aim.level == "stream" else None, dict(aim.inside))
             )

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
 from rise.hardware.targets import Target
 from rise.ir.indexed import Store
-from rise.ir.terms import Lambda, Name, Term
-from rise.strategies.fusion import Reasons, fuse_stencils
+from rise.ir.terms import Lambda
+from rise.rules.rule import Rule
+from rise.strategies.axis_orders import reorder_axes
+from rise.strategies.bridging import bridge
+from rise.strategies.fusion import fuse_stencils
 from rise.strategies.inlining import inline
 from rise.strategies.loop_constants import move_constants_into_loops
 from rise.strategies.merging import merge_kernels, merge_reductions
@@ -13,18 +19,26 @@ from rise.strategies.naming import with_canonical_names
 from rise.strategies.time_blocking import block_in_time
 
 
-def group(program: Lambda, target: Target, fuse: bool = True) -> tuple[Lambda, dict[Name | Term, list[str]]]:
-    """The program with one stage for each kernel, under canonical names; and why, under some kernels' first results."""
+class Notes(NamedTuple):
+    groups: dict[Any, list[str]]
+    """Why a kernel is as it is, under its first result."""
+    stored: dict[Any, str]
+    """Why an array is not computed where it is read."""
+
+
+def group(program: Lambda, target: Target, fuse: bool = True, spanning: Sequence[Rule] = ()) -> tuple[Lambda, Notes]:
+    """The program with one stage for each kernel, under canonical names. No `spanning` rule's match is cut."""
     assert isinstance(program.body, Store)
-    reasons: Reasons = {}
+    notes = Notes({}, {})
 
     def inlined(store: Store) -> Store:
-        return inline(merge_reductions(store), grouped)
+        return inline(merge_reductions(store), grouped, notes.stored)
 
     def grouped(store: Store) -> Store:
         store = move_constants_into_loops(store)
         stages = inlined(block_in_time(store, target, inlined) if fuse else store)
-        return merge_kernels(fuse_stencils(stages, target, reasons, fuse))
+        stages = fuse_stencils(bridge(stages, spanning, target) if spanning else stages, target, notes.groups, fuse)
+        return reorder_axes(merge_kernels(stages), notes.groups, notes.stored)
 
     named, names = with_canonical_names(program.replace(body=grouped(program.body)))
-    return named, {names[variable]: lines for variable, lines in reasons.items() if variable in names}
+    return named, Notes._make({names[x]: note for x, note in own.items() if x in names} for own in notes)

@@ -12,7 +12,7 @@ from rise.ir import sizes
 from rise.ir.accesses import reads_in
 from rise.ir.build import LONGEST_INDEX, at_axes, in_range, instantiate, items, rebuilt, size_of
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Prefix, Read, Red, Store
-from rise.ir.nests import SHORT_LOOP, scan_in, scanned_axis
+from rise.ir.nests import FEW_STEPS, SHORT_LOOP, UNSTORABLE, scan_in, scanned_axis
 from rise.ir.normalise.stages import is_view
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis, Size, product, trips
@@ -28,14 +28,12 @@ WORK_OF_A_STORE = 100
 MOST_READERS = 4
 # An array this many times larger than what it is computed from, such as an outer product, is rarely worth storing.
 EXPANSION = 8
-# Even one that takes a reduction is not stored if that has so few steps, or if it has so many elements.
-FEW_STEPS, UNSTORABLE = 8, 1 << 31
 MOST_SOURCES = 16
 
 
-def inline(store: Store, nested: Callable[[Store], Store]) -> Store:
-    """`nested` is applied to the stages inside each loop of launches."""
-    return _Inlining(store, nested).run()
+def inline(store: Store, nested: Callable[[Store], Store], reasons: dict[Term, str]) -> Store:
+    """`nested` is applied to the stages inside each loop of launches. `reasons` is told why each array stays."""
+    return _Inlining(store, nested).run(reasons)
 
 
 @dataclass(eq=False)
@@ -105,16 +103,25 @@ class _Inlining:
         for bind in store.binds:
             self._trace_origin(bind)
 
-    def run(self) -> Store:
+    def run(self, reasons: dict[Term, str]) -> Store:
         kept = []
         for bind in reversed(self.store.binds):
             value, accesses = bind.value, [access for v in bind.variables for access in self.accesses[v]]
             pinned = not self.pinned.isdisjoint(bind.variables) or isinstance(value, Var)
             if not (pinned or accesses):
                 continue
-            if not pinned and isinstance(value, Gen) and self._fuses(value, bind.variables[0], accesses):
+            if not isinstance(value, Gen):
+                reason: str | None = "it is complete only when all its steps or updates have run"
+            else:
+                reason = (
+                    "it is a result, or a loop needs it whole"
+                    if pinned
+                    else self._obstacle(value, bind.variables[0], accesses)
+                )
+            if isinstance(value, Gen) and not reason:
                 self._fuse(value, bind.variables, accesses)
             else:
+                reasons.update(dict.fromkeys(bind.variables, str(reason)))
                 kept.append(self._keep(bind))
         return Store(tuple(self._expanded(bind) for bind in reversed(kept)), self.store.body)
 
@@ -146,29 +153,35 @@ class _Inlining:
             else:
                 self.origins[variable] = origin
 
-    def _fuses(self, stage: Gen, variable: Var, accesses: list[_Access]) -> bool:
+    def _obstacle(self, stage: Gen, variable: Var, accesses: list[_Access]) -> str | None:
+        """Why it is not to be computed where it is read."""
         if isinstance(stage.body.type, ArrayType):
-            return False
+            return "one thread computes a whole row of it, step by step"
         if any(len(str(size_of(index))) > LONGEST_INDEX for access in accesses for index in access.read.indices):
-            return False
+            return "the indices would grow too long"
         once = len({(access.kernel, access.read.indices) for access in accesses}) <= 1
         if variable in self.computed_once:
-            return once and all(self._has_room(stage, variable, access) for access in accesses)
+            if once and all(self._has_room(stage, variable, access) for access in accesses):
+                return None
+            if once and all(map(_reads_each_once, accesses)):
+                return "it has a long loop, and its reader has another that cannot share a schedule with it"
+            return "each element takes a loop, which would run again at every read"
         if not once and any(self._is_epilogue(variable, array) for array in stage.free):
-            return False
+            return "it is read several times, and is computed for free at the end of a loop"
         if not _is_padding(stage.body) and _is_under_windows(accesses):
-            return False
+            return "a window reads each element several times, and the two are not in one group of stencils"
         copies = {access.copy for access in accesses}
         origin = self.origins[variable]
         reused = any(access.inner and not access.kernel.row and not _reads_each_once(access) for access in accesses)
         if reused and origin.reduced >= _elements(variable):
-            # Something this large must be stored between the two loops. As the first one's epilogue it comes free.
-            return False
+            return "a loop reuses the results of another loop, so those must be stored in any case"
         scale = EXPANSION if _elements(variable) > EXPANSION * origin.elements else 1
-        cheap = len(copies) * sum(origin.work.values()) <= scale * WORK_OF_A_STORE
-        few_readers = len({kernel for kernel, _ in copies}) <= scale * MOST_READERS
-        is_free = not origin.sources and sum(origin.work.values()) <= WORK_OF_A_STORE // EXPANSION
-        return len(copies) <= 1 or is_free or (cheap and few_readers)
+        work, readers = sum(origin.work.values()), len({kernel for kernel, _ in copies})
+        is_free = not origin.sources and work <= WORK_OF_A_STORE // EXPANSION
+        cheap = len(copies) * work <= scale * WORK_OF_A_STORE and readers <= scale * MOST_READERS
+        if len(copies) <= 1 or is_free or cheap:
+            return None
+        return f"about {work} operations at each of its {len(copies)} reads would cost more than storing it"
 
     def _is_epilogue(self, variable: Var, array: Term | Axis) -> bool:
         """Whether storing `variable` saves storing `array`, which a long loop computes for it alone."""

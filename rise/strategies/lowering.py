@@ -1,4 +1,4 @@
-"""The default strategy: normalise, group, and then saturate and extract each kernel alone."""
+"""Normalises and groups a program, and schedules each kernel alone: by search, by a strategy, or by a derivation."""
 
 from __future__ import annotations
 
@@ -13,9 +13,9 @@ from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.build import substitute
-from rise.ir.errors import RiseTypeError, ScheduleError, StrategyError
+from rise.ir.errors import ScheduleError, StrategyError
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Red, Store
-from rise.ir.lowered import Fuse
+from rise.ir.lowered import Fuse, Primitive, is_open
 from rise.ir.nests import loops_once
 from rise.ir.normalise import normalise
 from rise.ir.terms import Lambda, Name, Term, Var
@@ -23,14 +23,24 @@ from rise.ir.traverse import postorder
 from rise.ir.types import Memory, element_of
 from rise.rules.registry import rules_for
 from rise.rules.rule import Rule
+from rise.strategies.combinators import Failure, State, Strategy
 from rise.strategies.cost import milliseconds, usage_in_full
-from rise.strategies.derivation import Derivation, Stage, Step, replay
-from rise.strategies.egraph import EGraph
-from rise.strategies.extraction import Extractor
+from rise.strategies.derivation import Derivation, Stage, Step, applied, replay, with_sizes_merged
 from rise.strategies.grouping import group
-from rise.strategies.usage import Usage
+from rise.strategies.history import Change, History
+from rise.strategies.search import Report, Searcher
+from rise.strategies.sketches import HOLE, Sketch
 
 EXPLORED_WIDTH, EXPLORED_BREADTH = 4, 6
+
+
+class Problem(NamedTuple):
+    program: Lambda
+    memories: Sequence[Sequence[Memory | None]]
+    target: Target
+    rules: Sequence[Any] = ()
+    fuse: bool = True
+    bridged: bool = False
 
 
 @dataclass(frozen=True)
@@ -41,7 +51,7 @@ class Lowering:
 
 
 @dataclass(frozen=True)
-class _Job:
+class Job:
     """One stage that is to be scheduled."""
 
     title: str
@@ -51,57 +61,32 @@ class _Job:
 
 
 @dataclass(frozen=True)
-class _Schedule:
+class Schedule:
     term: Term
     steps: tuple[Step, ...]
     milliseconds: float
 
 
-class Problem(NamedTuple):
-    program: Lambda
-    memories: Sequence[Sequence[Memory | None]]
-    target: Target
-    rules: Sequence[Any] = ()
-    fuse: bool = True
-
-
-def lower(problem: Problem, strategy: Any) -> Lowering:
-    if strategy is None:
-        return Lowerer(*problem).best()
-    if not isinstance(strategy, Derivation):
-        raise RiseTypeError(f"strategy= takes a kernel's derivation, not {type(strategy).__name__}")
-    rules = tuple(dict.fromkeys((*strategy.rules, *problem.rules)))
-    return Lowerer(*problem._replace(rules=rules, fuse=strategy.fuse)).replayed(strategy)
-
-
-def variants(problem: Problem, limit: int) -> list[Lowering]:
-    return Lowerer(*problem).variants(limit)
-
-
 class Lowerer:
-    def __init__(
-        self,
-        program: Lambda,
-        memories: Sequence[Sequence[Memory | None]],
-        target: Target,
-        rules: Sequence[Any] = (),
-        fuse: bool = True,
-    ) -> None:
-        self.target, self.extra, self.fuse = target, tuple(rules), fuse
-        types = {element_of(term.type) for term in postorder(program)}
-        self.rules: Mapping[str, Rule] = rules_for(target, self.extra, types)
-        self.grouped, self.reasons = group(normalise(program, memories), target, fuse)
-        self.jobs: list[_Job] = []
-        self._rebuilt(self._note)
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.target, self.extra = problem, problem.target, tuple(problem.rules)
+        types = {element_of(term.type) for term in postorder(problem.program)}
+        self.rules: Mapping[str, Rule] = rules_for(self.target, self.extra, types)
+        spanning = [x for x in self.extra if problem.bridged and isinstance(x, Rule) and not x.descends]
+        self.grouped, self.notes = group(normalise(*problem[:2]), self.target, problem.fuse, spanning)
+        self.jobs: list[Job] = []
+        self.reports: list[Report] = []
+        with_stages(self.grouped, self._note)
 
     def best(self) -> Lowering:
-        return self._lowering(self._best_schedules())
+        return self._lowering(self._finished([None] * len(self.jobs)))
 
     def variants(self, limit: int) -> list[Lowering]:
         """The best schedule, and others that differ from it in one kernel: new structures first, then new sizes."""
-        breadth, best = max(EXPLORED_BREADTH, limit // 4), self._best_schedules()
+        extent = {"width": EXPLORED_WIDTH, "breadth": max(EXPLORED_BREADTH, limit // 4)}
+        best = self._finished([None] * len(self.jobs))
         costliest = sorted(range(len(best)), key=lambda n: -best[n].milliseconds)[:limit]
-        others = [zip(itertools.repeat(n), self._search(self.jobs[n], EXPLORED_WIDTH, breadth)) for n in costliest]
+        others = [zip(itertools.repeat(n), self.search(self.jobs[n], HOLE, None, **extent)) for n in costliest]
         picks = [best]
         for n, schedule in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*others))):
             if len(picks) == limit:
@@ -111,51 +96,91 @@ class Lowerer:
         return sorted(map(self._lowering, picks), key=lambda lowering: lowering.predicted_ms)
 
     def replayed(self, derivation: Derivation) -> Lowering:
+        return self._lowering(self.schedules_of(derivation))
+
+    def schedules_of(self, derivation: Derivation) -> list[Schedule]:
         if len(derivation.stages) != len(self.jobs):
             raise StrategyError(
                 f"the derivation has {len(derivation.stages)} stages, and this program {len(self.jobs)}"
             )
-        return self._lowering([self._replay(*pair) for pair in zip(self.jobs, derivation.stages, strict=True)])
+        return [self._replay(*pair) for pair in zip(self.jobs, derivation.stages, strict=True)]
 
-    def _best_schedules(self) -> list[_Schedule]:
-        """Kernels that differ only in their arrays' names share one search."""
-        found: dict[Any, _Schedule] = {}
-        schedules = []
-        for job in self.jobs:
-            key = _anonymous(job)
-            if key in found:
-                schedules.append(self._replay(job, Stage(job.title, found[key].steps)))
-            else:
-                schedules.append(found.setdefault(key, next(self._search(job))))
-        return schedules
+    def directed(self, strategy: Strategy) -> Lowering:
+        """The strategy in each kernel where it applies, and then a search for whatever is still open."""
+        schedules, failures = list[Schedule | None](), []
+        for number, job in enumerate(self.jobs):
+            try:
+                state = strategy.run(State(job.term, job.frame, self.rules, self._searcher(job), number), ())
+                schedules.append(self._completed(job, state))
+            except Failure as failure:
+                failures.append((failure.near, job.title.splitlines()[0], failure))
+                schedules.append(None)
+        if failures and not any(schedules):
+            _, title, reason = max(failures, key=lambda each: each[0])
+            raise StrategyError(f"in {title}: {f'{strategy}: ' * (not strategy.members)}{reason}")
+        return self._lowering(self._finished(schedules))
 
-    def _search(self, job: _Job, *extent: int) -> Iterator[_Schedule]:
-        # Rules that grow the graph may use up its budget; those that descend always reach a schedule by themselves.
-        everything = list(self.rules.values())
-        for rules in (everything, [rule for rule in everything if rule.descends]):
-            graph = EGraph(job.term, rules, self.target)
-            extractor = Extractor(graph, *extent)
-            if choices := extractor.extract(job.term, job.frame):
-                return (self._schedule(job, c.term, extractor.derivation(job.term, c), c.usage) for c in choices)
-        raise ScheduleError(f"{job.title}: no schedule was found before the search ended ({graph.stop_reason})")
+    def history(self, derivation: Derivation) -> History:
+        changes = History()
+        for job, stage in zip(self.jobs, derivation.stages, strict=True):
+            term = job.term
+            for step in stage.steps:
+                before, term = term, applied(step, term, self.rules, self.target)
+                changes.append(Change(step, before, term, job.title))
+        return changes
 
-    def _replay(self, job: _Job, stage: Stage) -> _Schedule:
+    def search(self, job: Job, sketch: Sketch = HOLE, after: State | None = None, **extent: int) -> Iterator[Schedule]:
+        start, steps = (after.term, after.steps) if after else (job.term, ())
+        for choice, extractor in self._searcher(job).schedules(
+            start, job.frame, [*self.rules.values()], sketch, **extent
+        ):
+            own = with_sizes_merged([*steps, *extractor.derivation(start, choice)])
+            yield Schedule(choice.term, own, job.runs * milliseconds(choice.usage.span, self.target))
+
+    def _searcher(self, job: Job) -> Searcher:
+        favoured = [item for item in self.extra if isinstance(item, Primitive)]
+        return Searcher(job.title.splitlines()[0], self.target, favoured, self.reports)
+
+    def _completed(self, job: Job, state: State) -> Schedule:
+        try:
+            return self._replay(job, Stage(job.title, state.steps))
+        except StrategyError as error:
+            if found := next(self.search(job, HOLE, state), None):
+                return found
+            if not any(map(is_open, postorder(state.term))) and "has no sizes" not in str(error):
+                raise
+        reason = self._searcher(job).obstacle(state.term, job.frame)
+        raise StrategyError(f"in {job.title.splitlines()[0]}: nothing completes step {len(state.steps)}: {reason}")
+
+    def _finished(self, schedules: Sequence[Schedule | None]) -> list[Schedule]:
+        """With the best for each that is missing. Kernels that differ only in their arrays' names share one search."""
+        found: dict[Any, Schedule] = {}
+
+        def best(job: Job) -> Schedule:
+            if (key := _anonymous(job)) in found:
+                return self._replay(job, Stage(job.title, found[key].steps))
+            if schedule := next(self.search(job), None):
+                return found.setdefault(key, schedule)
+            reason = self.reports[-1].stop_reason
+            raise ScheduleError(f"{job.title}: no schedule was found before the search ended ({reason})")
+
+        return [schedule or best(job) for job, schedule in zip(self.jobs, schedules, strict=True)]
+
+    def _replay(self, job: Job, stage: Stage) -> Schedule:
         term = replay(stage, job.term, self.rules, self.target)
         try:
             check(term, job.frame)
-            return self._schedule(job, term, stage.steps, usage_in_full(term, job.frame))
+            return Schedule(
+                term, stage.steps, job.runs * milliseconds(usage_in_full(term, job.frame).span, self.target)
+            )
         except ScheduleError as error:
             raise StrategyError(f"after step {len(stage.steps)} of {stage.title}: {error}") from error
 
-    def _schedule(self, job: _Job, term: Term, steps: Sequence[Step], usage: Usage) -> _Schedule:
-        return _Schedule(term, tuple(steps), job.runs * milliseconds(usage.span, self.target))
-
-    def _lowering(self, schedules: Sequence[_Schedule]) -> Lowering:
+    def _lowering(self, schedules: Sequence[Schedule]) -> Lowering:
         stages = tuple(Stage(job.title, own.steps) for job, own in zip(self.jobs, schedules, strict=True))
         terms, total = (own.term for own in schedules), sum(own.milliseconds for own in schedules)
-        return Lowering(
-            self._rebuilt(lambda *_: next(terms)), Derivation(self.target.name, stages, self.extra, self.fuse), total
-        )
+        derivation = Derivation(self.target.name, stages, self.extra, self.problem.fuse, self.problem.bridged)
+        return Lowering(with_stages(self.grouped, lambda *_: next(terms)), derivation, total)
 
     def _note(self, bind: Bind, runs: int) -> Term:
         value = bind.value
@@ -163,39 +188,34 @@ class Lowerer:
             value = value.with_children([value.op, *(part.replace(level="grid") for part in value.children[1:])])
         else:
             value = value.replace(level="program")
-        self.jobs.append(
-            _Job(
-                "\n  ".join([_title(bind), *self.reasons.get(bind.variables[0], ())]),
-                value,
-                Frame(self.target, sink=bind.variables),
-                runs,
-            )
-        )
+        title = "\n  ".join([_title(bind), *self.notes.groups.get(bind.variables[0], ())])
+        self.jobs.append(Job(title, value, Frame(self.target, sink=bind.variables), runs))
         return value
 
-    def _rebuilt(self, schedule: Callable[[Bind, int], Term]) -> Lambda:
-        """The grouped program with each stage, in order, replaced by what `schedule` gives."""
 
-        def binds(store: Store, runs: int) -> Iterator[Bind]:
-            for bind in store.binds:
-                match bind.value:
-                    case Var():
-                        yield bind
-                    case Loop(axis, times=times) as loop:
-                        count = runs * (UNKNOWN_STEPS if times or loop.until else sizes.typical(axis.extent))
-                        parts = [rebuilt(part, count) if isinstance(part, Store) else part for part in loop.children]
-                        yield bind.replace(value=loop.with_children(parts))
-                    case _:
-                        yield bind.replace(value=schedule(bind, runs))
+def with_stages(program: Lambda, schedule: Callable[[Bind, int], Term]) -> Lambda:
+    """`program` with each stage, in order, replaced by what `schedule` gives for it and the number of its runs."""
 
-        def rebuilt(store: Store, runs: int) -> Store:
-            return store.replace(binds=tuple(binds(store, runs)))
+    def binds(store: Store, runs: int) -> Iterator[Bind]:
+        for bind in store.binds:
+            match bind.value:
+                case Var():
+                    yield bind
+                case Loop(axis, times=times) as loop:
+                    count = runs * (UNKNOWN_STEPS if times or loop.until else sizes.typical(axis.extent))
+                    parts = [rebuilt(part, count) if isinstance(part, Store) else part for part in loop.children]
+                    yield bind.replace(value=loop.with_children(parts))
+                case _:
+                    yield bind.replace(value=schedule(bind, runs))
 
-        assert isinstance(self.grouped.body, Store)
-        return self.grouped.replace(body=rebuilt(self.grouped.body, 1))
+    def rebuilt(store: Store, runs: int) -> Store:
+        return store.replace(binds=tuple(binds(store, runs)))
+
+    assert isinstance(program.body, Store)
+    return program.replace(body=rebuilt(program.body, 1))
 
 
-def _anonymous(job: _Job) -> tuple[Term, ...]:
+def _anonymous(job: Job) -> tuple[Term, ...]:
     """The job's term and results, with its arrays numbered in the order of their first use."""
     arrays = [term for term in postorder(job.term) if isinstance(term, Var) and term in job.term.free]
     numbered: dict[Name, Term] = {array: array.replace(name=f"#{n}") for n, array in enumerate(arrays)}

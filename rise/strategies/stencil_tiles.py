@@ -29,18 +29,20 @@ HEIGHTS = (16, 32, 64, 128)
 
 
 def stencil_blocks(
-    store: Store, walk: tuple[Axis | None, Axis] | None, frame: Frame, rough: bool = False
+    store: Store, walk: tuple[Axis | None, Axis] | None, frame: Frame, breadth: int
 ) -> Iterator[Proposal]:
-    """`walk` has the axes of a stream, if there can be one. A `rough` choice has only the likeliest."""
+    """`walk` has the axes of a stream, if there can be one. A `breadth` of 0 gives only the likeliest, and 2 many."""
     axes = fused_stages(store)[-1].gen.axes
     if frame.hole:
         yield _block(axes, border_tile(axes)), Aim("overlap")
         return
     if walk:
-        yield from _streams(store, axes, *walk, HEIGHTS[1::2] if rough else HEIGHTS)
+        yield from _streams(
+            store, axes, *walk, (HEIGHTS[1::2], HEIGHTS, (*HEIGHTS, 8, 24, 48, 96, 256))[breadth], breadth > 1
+        )
     long = [axis for axis in axes if extent_of(axis) > FEW] or list(axes[-1:])
     slopes = [span for stage in fused_stages(store) for span in stage.spans]
-    for sides in OVERLAPPED[min(len(long), 3)][-1 if rough else 0 :]:
+    for sides in OVERLAPPED[min(len(long), 3)][0 if breadth else -1 :]:
         tile = border_tile(axes) | {
             x: min(side, power_above(extent_of(x))) for x, side in zip(long[::-1], sides, strict=False)
         }
@@ -55,7 +57,7 @@ def _block(axes: tuple[Axis, ...], tile: dict[Axis, int]) -> dict[str, object]:
 
 
 def _streams(
-    store: Store, axes: tuple[Axis, ...], down: Axis | None, across: Axis, heights: Shape
+    store: Store, axes: tuple[Axis, ...], down: Axis | None, across: Axis, heights: Shape, is_wide: bool
 ) -> Iterator[Proposal]:
     inner = not is_straight(store)
     after, spans = axes[axes.index(across) + 1 :], [x for stage in fused_stages(store, inner) for x in stage.spans]
@@ -76,8 +78,9 @@ def _streams(
             beside = planes[-1] if planes else down if down and extent_of(across) < 16 * width else across
             block = tile | {beside: tile[beside] * WARPS * (1 if down else 4)}
             ahead = 1 if not down else 2 if planes else 4
-            inside = {"sizes": tuple(tile[axis] for axis in axes), "run": run, "ahead": ahead}
-            yield _block(axes, block), Aim("stream", inside=tuple(inside.items()))
+            for rows in (ahead, *[ahead // 2, ahead * 2] * bool(is_wide and down)):
+                inside = {"sizes": tuple(tile[axis] for axis in axes), "run": run, "ahead": rows}
+                yield _block(axes, block), Aim("stream", inside=tuple(inside.items()))
 
 
 def _evenly(axis: Axis | None, wanted: int) -> int:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rise.backend.check import MOST_THREADS, lanes_axes
 from rise.backend.shared_tiles import CHUNK
@@ -39,12 +40,13 @@ def team_loops(tile: Spread | Sweep) -> list[tuple[tuple[Axis, ...], Term]]:
     return [*((reduction.axes, reduction.body) for reduction in reductions_once(tile.body, along)), (along, tile.body)]
 
 
-def team_blocks(term: MapBlocks, tile: Spread | Sweep, target: Target) -> Iterator[Proposal]:
+def team_blocks(term: MapBlocks, tile: Spread | Sweep, target: Target, is_wide: bool) -> Iterator[Proposal]:
     work = _Work(term, tile, target)
     if not work.shared and work.length <= UNROLLED_STEPS and work.outputs >= THREADS * target.multiprocessors:
         # There is a thread's worth of work for each result, and results enough.
         return
-    for shape in dict.fromkeys([*(work.across() if work.is_across else work.along()), *work.shared_work()]):
+    shapes = [*(work.across() if work.is_across else work.along()), *work.shared_work()]
+    for shape in dict.fromkeys([*shapes, *(other for own in shapes if is_wide for other in work.near(own))]):
         yield from work.proposals(shape)
 
 
@@ -126,6 +128,14 @@ class _Work:
             lanes = min(threads // min(side, row if side < THREADS else side), power_above(-(-self.length // 4)))
             teams = max(min(threads // lanes, power_above(-(-self.outputs // width))), WARP // lanes)
             yield _Shape(lanes, teams, turns, width=width, strided=True)
+
+    def near(self, shape: _Shape) -> Iterator[_Shape]:
+        options = ({max(n // 2, 1), n, 2 * n} for n in (shape.lanes, shape.teams, shape.turns))
+        for lanes, teams, turns in itertools.product(*options):
+            busy = lanes * shape.run < 2 * self.length and teams < 2 * self.outputs
+            if busy and WARP <= lanes * teams <= MOST_THREADS:
+                yield replace(shape, lanes=lanes, teams=teams, turns=turns)
+                yield replace(shape, lanes=lanes, teams=teams, turns=turns, run=max(shape.run // 2, 1))
 
     def proposals(self, shape: _Shape) -> Iterator[Proposal]:
         tile, left = {}, shape.teams

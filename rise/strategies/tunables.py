@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +18,7 @@ from rise.ir.lowered import (
     AsMatrix,
     Copy,
     FoldTiles,
-    Fuse,
+    Fused,
     MapAt,
     MapBlocks,
     MapTeams,
@@ -30,7 +31,6 @@ from rise.ir.lowered import (
     Sweep,
     Vector,
 )
-from rise.ir.nests import scan_in
 from rise.ir.sizes import Axis, power_above
 from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of, typical_elements
@@ -44,6 +44,8 @@ from rise.strategies.usage import Usage
 DEEPEST_RING = {True: 8, False: 4}
 # More copies of the bins than fit in this would cost more blocks than they save collisions.
 PRIVATE_BYTES = 32 << 10
+# From this breadth on, sizes round the likeliest are tried too.
+WIDE = 8
 
 
 def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
@@ -80,11 +82,11 @@ def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
     return [{}]
 
 
-def is_unbeatable(aim: Aim, tunables: Tunables, term: MapBlocks) -> bool:
+def is_unbeatable(aim: Aim, term: Term) -> bool:
     """Whether the tile is for tensor cores and is filled well enough that slower units need not be tried."""
-    if aim.primitive is None:
+    if aim.primitive is None or not isinstance(term, MapBlocks):
         return False
-    filled = math.prod(min(extent_of(axis) / size, 1) for axis, size in zip(term.axes, tunables["sizes"], strict=True))
+    filled = math.prod(min(extent_of(axis) / size, 1) for axis, size in zip(term.axes, term.sizes or (), strict=True))
     return filled > 0.5 and extent_of(aim.roles[2]) >= 8
 
 
@@ -94,14 +96,16 @@ def ring_depth(term: Pipeline, aim: Aim, step: Usage) -> Tunables:
 
 
 def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: int) -> Iterator[Proposal]:
-    """`below` has every pattern that the body may come to hold."""
+    """`below` has every pattern that the body may come to hold, the oldest first."""
 
     def speed(product: Mma) -> tuple[float, int]:
         return contraction_of(product).rate, min(extent_of(product.roles[0]), contraction_of(product).rows)
 
-    if isinstance(term.body, Fuse):
-        walks = [part for part in below if isinstance(part, Stream)]
-        yield from stencil_blocks(term.body.body, (walks[0].down, walks[0].across) if walks else None, frame)
+    is_wide = breadth >= WIDE
+    if fused := [part for part in below if isinstance(part, Fused)]:
+        walks = [part for part in fused if isinstance(part, Stream)]
+        walk = (walks[0].down, walks[0].across) if walks else None
+        yield from stencil_blocks(fused[0].body, walk, frame, 2 if is_wide else 1)
         return
     target, sums = frame.target, 1 + any(isinstance(part, AddFragment) for part in below)
     products = {(part.primitive, part.roles): part for part in below if isinstance(part, Mma)}
@@ -109,15 +113,15 @@ def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: i
         yield from product_blocks(term.axes, product, sums, target, breadth)
     reduced = tuple({part.reduced for part in below if isinstance(part, ReduceFragment)})
     if any(isinstance(part, FoldTiles) for part in below):
-        yield from register_blocks(term.axes, term.axes + reduced, target)
-    formula = term.body.children[0]
-    for part in below:
-        if isinstance(part, Spread | Sweep) and part.body is formula:
-            yield from team_blocks(term, part, target)
-    if scan_in(formula):
+        yield from register_blocks(term.axes, term.axes + reduced, target, is_wide)
+    teams = [part for part in below if isinstance(part, Spread | Sweep) and part.axes == term.axes]
+    # Rows that are kept in registers do not show how they lie in memory.
+    for part in [part for part in teams if not reads_in(part, "registers")] or teams:
+        yield from team_blocks(term, part, target, is_wide)
+    if any(isinstance(part, Sweep) for part in below):
         return
     vectors = any(isinstance(part, Vector) and part.axes == term.axes for part in below)
-    for shape, threads, run, is_square in dict.fromkeys(_element_blocks(term, frame, vectors)):
+    for shape, threads, run, is_square in dict.fromkeys(_element_blocks(term, frame, vectors, is_wide)):
         tunables: Tunables = {"sizes": shape, "threads": threads}
         if frame.private_bytes:
             fitting = (n for n in (4, 3, 2) if frame.private_bytes <= usable_shared_bytes(target, n))
@@ -142,7 +146,9 @@ def _run_of(term: Term) -> int:
     return CHUNK // max((scalar_of(leaf).bytes for leaf in leaf_types(term.type)), default=CHUNK)
 
 
-def _element_blocks(term: MapBlocks, frame: Frame, vectors: bool) -> Iterator[tuple[Shape, int, int, bool]]:
+def _element_blocks(
+    term: MapBlocks, frame: Frame, vectors: bool, is_wide: bool
+) -> Iterator[tuple[Shape, int, int, bool]]:
     """Tiles, their threads, each thread's run, and whether the tile is square."""
     reads, last = reads_in(term, "global"), term.axes[-1:]
     narrowest = min((scalar_of(read.type).bytes for read in reads if not read.free.isdisjoint(last)), default=CHUNK)
@@ -153,7 +159,9 @@ def _element_blocks(term: MapBlocks, frame: Frame, vectors: bool) -> Iterator[tu
         runs = [extent_of(last[0])]
     many = 512 if frame.private_bytes else 256
     wide = [(many, turns, run) for run in runs for turns in (1, 2)]
-    for threads, turns, run in [*wide * vectors, *[(many, 4, 1)] * vectors, (many, 1, 1), (64, 1, 1)]:
+    more = itertools.product((128, 256, 512, 1024, 64), (1, 2, 4, 8), {1, *(max(n // 2, 1) for n in runs), *runs})
+    rarer = [each for each in more if is_wide and (vectors or each[2] == 1)]
+    for threads, turns, run in [*wide * vectors, *[(many, 4, 1)] * vectors, (many, 1, 1), (64, 1, 1), *rarer]:
         shape = _filled(term.axes, threads * turns * run, run)
         yield shape, min(threads, -(-math.prod(shape) // (WARP * run)) * WARP), run, False
     # A square tile in shared memory suits a read that runs along another axis than the result.

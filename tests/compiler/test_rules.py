@@ -13,7 +13,7 @@ from rise.lang.trace import Argument, trace
 from rise.rules.registry import rules_for
 from rise.runtime.describe import describe
 from rise.strategies.derivation import Stage, replay
-from rise.strategies.lowering import Lowerer
+from rise.strategies.lowering import Lowerer, Problem
 
 HOPPER = target_named("sm_90")
 PROGRAMS = [
@@ -54,7 +54,7 @@ def steps_by_rule():
     for function, args in PROGRAMS:
         descriptions = [describe(arg) for arg in args]
         term = trace(function, [Argument(each.type) for each in descriptions], {}).term
-        lowerer = Lowerer(term, [each.memories for each in descriptions], HOPPER)
+        lowerer = Lowerer(Problem(term, [each.memories for each in descriptions], HOPPER))
         binds, expected = lowerer.grouped.body.binds, rise.evaluate(term, *args)
         for variant in lowerer.variants(60):
             for position, (job, stage) in enumerate(zip(lowerer.jobs, variant.derivation.stages, strict=True)):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rise.ir.calls import WORD, Call, Part, Word, Words
 from rise.ir.errors import RiseIndexError
 from rise.ir.indexed import Bind, Checked, Gen, Pack, Prefix, Read, Red, Store
 from rise.ir.interpreter import sums
@@ -45,6 +46,7 @@ from rise.ir.lowered import (
 from rise.ir.sizes import Axis
 from rise.ir.terms import Name
 from rise.ir.types import scalar_of
+from rise.ir.values import NDArray
 
 MOST_TILES = 64
 """With more tiles than this, a launch is evaluated on its whole range at once, which means the same."""
@@ -165,6 +167,37 @@ def _multiply_accumulate(term: Mma, scope: Scope) -> Value:
         (terms,) = flatten(closed(products, results.depth, shape))
         total = sums.reduce_leaf("add", terms, total, results.depth, len(shape))
     return results.collect(total)
+
+
+@meaning.register
+def _call(term: Call, scope: Scope) -> Any:
+    return Scope(scope.scheduler, scope.sizes).run(term.primitive.element)(scope.depth, *values_of(term.args, scope))
+
+
+def _as_words(array: NDArray) -> NDArray:
+    whole = array.shape[-1] // (each := WORD.bytes // array.itemsize) * each
+    return np.ascontiguousarray(array[..., :whole]).view(WORD.dtype)
+
+
+@meaning.register
+def _word(term: Word, scope: Scope) -> Value:
+    def packed(*items: NDArray) -> NDArray:
+        return _as_words(np.stack(np.broadcast_arrays(*items), -1))[..., 0]
+
+    return elementwise(packed, values_of(term.items, scope), WORD)
+
+
+@meaning.register
+def _part(term: Part, scope: Scope) -> Value:
+    def unpacked(words: NDArray) -> NDArray:
+        return np.ascontiguousarray(words[..., None]).view(term.scalar.dtype)[..., term.position]
+
+    return elementwise(unpacked, [scope[term.word]], term.scalar)
+
+
+@meaning.register
+def _words(term: Words, scope: Scope) -> Value:
+    return Leaf(_as_words(scope[term.array].array), scope[term.array].outer)
 
 
 @meaning.register

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rise.ir import lowered, patterns  # noqa: F401 (they define terms)
+from rise.ir import calls, lowered, patterns  # noqa: F401 (they define terms)
 from rise.ir.errors import LimitError, ParseError, RiseError
 from rise.ir.indexed import Bind, Read, Store
 from rise.ir.limits import MAX_TERMS

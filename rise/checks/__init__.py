@@ -1,0 +1,1 @@
+"""Tests rules and hand-written schedules against the interpreter, on random instances."""
