@@ -14,7 +14,7 @@ from rise.ir.values import leaves_of, type_of
 from rise.lang.specs import Array
 from rise.runtime.arrays import DeviceArray
 from rise.runtime.exchange import Exchange
-from rise.runtime.torch_tensors import is_tensor_class, tensor_key
+from rise.runtime.interop import library_of_class
 from rise.runtime.views import uploaded_strides
 
 
@@ -73,7 +73,10 @@ class _KeyMakers(dict[type, Callable[[Any], Hashable]]):
         if issubclass(cls, tuple | dict):
             items = self[tuple if issubclass(cls, tuple) else dict]
             return self.setdefault(cls, lambda value: (cls, items(value)))
-        return self.setdefault(cls, tensor_key if is_tensor_class(cls) else _slow_key)
+        if library := library_of_class(cls):
+            key_of = library.key
+            return self.setdefault(cls, lambda array: (library, key_of(array)))
+        return self.setdefault(cls, _slow_key)
 
 
 _KEY_MAKERS = _KeyMakers(

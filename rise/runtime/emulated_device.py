@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rise.backend.plan import Plan
 from rise.ir.errors import DeviceError
 from rise.ir.values import NDArray
-from rise.runtime.execute import Sizes
-from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, Leaf, Runner, Stopwatch, View, padded
+from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, Leaf, Queue, Runner, Stopwatch, View, padded
+
+if TYPE_CHECKING:
+    from rise.backend.plan import Plan
+    from rise.runtime.execute import Sizes
 
 
 class EmulatedDevice(Device):
@@ -20,7 +22,10 @@ class EmulatedDevice(Device):
     multiprocessors = None
 
     def reserve(self, size: int) -> tuple[Any, int]:
-        owner = np.empty(size + ALLOCATION_ALIGNMENT, np.uint8)
+        try:
+            owner = np.empty(size + ALLOCATION_ALIGNMENT, np.uint8)
+        except MemoryError:
+            raise DeviceError(f"{self.name}: out of memory for {size} bytes") from None
         return owner, padded(owner.ctypes.data)
 
     def write(self, destination: View, source: NDArray) -> None:
@@ -35,7 +40,7 @@ class EmulatedDevice(Device):
     def load(self, plan: Plan) -> Runner:
         from rise.runtime import emulator
 
-        def run(inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
+        def run(_: Queue, inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
             arrays = [self._values(leaf) if isinstance(leaf, View) else leaf for leaf in inputs]
             for output, result in zip(outputs, emulator.run(plan, arrays, sizes), strict=True):
                 self.write(output, result)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -12,10 +12,11 @@ from rise.ir.errors import LimitError, RiseTypeError, RiseValueError
 from rise.ir.limits import MAX_NESTING
 from rise.ir.types import ScalarType, TupleType, Type, array_of, element_of, shape_of
 from rise.ir.values import assemble, leaves_of
-from rise.runtime import cuda_interface, torch_tensors
 from rise.runtime.arrays import DeviceArray, assemble_on_device
 from rise.runtime.device import current_device
-from rise.runtime.views import Device, Leaf, Shape, View
+from rise.runtime.interop import UNKNOWN, library_of
+from rise.runtime.interop.library import Library
+from rise.runtime.views import Device, Leaf, Queue, Shape, View, c_strides
 
 if TYPE_CHECKING:
     from rise.runtime.gpu.card import Card
@@ -26,11 +27,14 @@ class Exchange:
 
     def __init__(self) -> None:
         self._device: Device | None = None
-        self._has_cpu_tensors = False
-        self._has_cuda_tensors = False
-        self._streams: set[int] = set()
-        self._has_unknown_streams = False
-        self._written: list[Any] = []
+        self._library: Library | None = None
+        """The first known one with an array on a GPU. Results are its arrays."""
+        self._on_host: tuple[Library, Any] | None = None
+        """Otherwise they are like this one."""
+        self._stranded: Library | None = None
+        """One that left more than a number on the host."""
+        self._streams: set[int | None] = set()
+        self._written: list[tuple[Library, Any]] = []
 
     @property
     def device(self) -> Device:
@@ -46,10 +50,10 @@ class Exchange:
             return tuple([self.adopt(item, writing, depth + 1) for item in value])
         if isinstance(value, dict):
             return {name: self.adopt(item, writing, depth + 1) for name, item in value.items()}
-        if torch_tensors.is_tensor_class(type(value)):
-            value = self._adopt_tensor(value, writing)
-        elif not isinstance(value, DeviceArray) and (interface := cuda_interface.interface_of(value)):
-            value = self._adopt_foreign(value, interface, writing)
+        if isinstance(value, DeviceArray):
+            self._streams.add(0)
+        elif library := library_of(value):
+            value = self._adopt_foreign(library, value, writing)
         if isinstance(value, DeviceArray):
             for view in value.views:
                 self._settle_on(view.device)
@@ -61,36 +65,61 @@ class Exchange:
 
     def allocate(self, scalar: ScalarType, shape: Shape) -> View:
         """Room for a result."""
-        if self._has_cuda_tensors:
-            with self._card:
-                return torch_tensors.view_of(torch_tensors.allocator(self._card.ordinal, scalar, shape)())
-        return self.device.allocate(scalar, shape)
+        if self._library is None:
+            self._streams.add(0)
+            return self.device.allocate(scalar, shape)
+        with self._card:
+            array = self._library.allocator(self._card, scalar, shape)()
+        return View(self._card, array, self._library.address_reader()(array), scalar, shape, c_strides(shape))
 
     def deliver(self, type_: Type, views: Sequence[View]) -> Any:
         """The result that `allocate` made room for, in the library that the arguments came from."""
-        if self._has_cuda_tensors:
+        if self._library is not None:
             return assemble(type_, [view.owner for view in views])
-        if self._device is not None:
+        if self._device is not None and self._stranded is None:
             return assemble_on_device(type_, views)
         arrays = [view.device.download(view) for view in views]
-        if self._has_cpu_tensors:
-            arrays = [torch_tensors.from_numpy(a, view.scalar) for a, view in zip(arrays, views, strict=True)]
+        if self._on_host is not None:
+            library, like = self._on_host
+            arrays = [library.from_host(a, view.scalar, like) for a, view in zip(arrays, views, strict=True)]
         return assemble(type_, arrays)
 
+    def ordered(self) -> AbstractContextManager[None]:
+        """Puts the device's own work inside after what the arrays' streams hold now, and before what comes later."""
+        return self._joined(0)
+
     @contextmanager
-    def ordered(self) -> Iterator[None]:
-        """Puts the work inside after what the arrays' streams hold now, and before what they are given later."""
-        for stream in self._streams:
-            self._card.order(first=stream, then=0)
+    def working(self) -> Iterator[Queue]:
+        """The queue for a call: its library's current stream and memory if it has such, else the device's own."""
+        library = self._library
+        if library is not None and self._stranded is not None:
+            raise RiseValueError(
+                f"the arrays of one call must be on one device, but {library.name} has one on {self._device} "
+                f"and {self._stranded.name} has one on the CPU"
+            )
+        if library is None or not library.has_streams:
+            with self.ordered():
+                yield self.device
+            return
+        with self._card.borrowed(library) as stream, self._joined(stream.handle, stream.is_capturing):
+            yield stream
+
+    @contextmanager
+    def _joined(self, own: int, is_capturing: bool = False) -> Iterator[None]:
+        # A capture cannot wait for work outside it. What a graph uses must be ready when the graph is launched.
+        others = [] if is_capturing else [stream for stream in self._streams - {own} if stream is not None]
+        for stream in others:
+            self._card.order(first=stream, then=own)
         try:
             yield
         finally:
-            for tensor in self._written:
-                torch_tensors.mark_written(tensor)
-            for stream in self._streams:
-                self._card.order(first=0, then=stream)
-            if self._has_unknown_streams:
-                self._card.finish()
+            for library, array in self._written:
+                if mark := library.write_marker():
+                    mark((array,))
+            for stream in others:
+                self._card.order(first=own, then=stream)
+            if None in self._streams and not is_capturing:
+                self._card.wait_for(own)
 
     @property
     def _card(self) -> Card:
@@ -101,30 +130,18 @@ class Exchange:
             raise RiseValueError(f"the arrays of one call must be on one device, not {self._device} and {device}")
         self._device = device
 
-    def _adopt_tensor(self, original: Any, writing: bool) -> Any:
-        tensor = torch_tensors.checked(original)
+    def _adopt_foreign(self, library: Library, array: Any, writing: bool) -> Any:
+        leaf = library.adopt(array, writing)
         if writing:
-            if original.is_neg():
-                raise RiseValueError("`out` cannot be a lazily negated tensor")
-            self._written.append(original)
-        if tensor.is_cpu:
-            self._has_cpu_tensors = True
-            return torch_tensors.to_numpy(tensor)
-        self._has_cuda_tensors = True
-        if stream := torch_tensors.stream_reader(tensor.get_device())():
-            self._streams.add(stream)
-        return DeviceArray.of(torch_tensors.view_of(tensor))
-
-    def _adopt_foreign(self, value: Any, interface: dict[str, Any], writing: bool) -> DeviceArray:
-        if writing and interface["data"][1]:
-            raise RiseValueError("`out` is read-only")
-        stream = interface.get("stream")
-        if stream is None:
-            # Its library may free or read it on any stream as soon as the call returns.
-            self._has_unknown_streams = True
-        elif stream > 1:  # 1 is the legacy default stream
-            self._streams.add(stream)
-        return DeviceArray.of(cuda_interface.view_of(value, interface))
+            self._written.append((library, array))
+        if not isinstance(leaf, View):
+            self._on_host = self._on_host or (library, array)
+            self._stranded = self._stranded or (library if leaf.ndim else None)
+            return leaf
+        if self._library is None and library is not UNKNOWN:
+            self._library = library
+        self._streams.add(library.stream_of(array, cast("Card", leaf.device)))
+        return DeviceArray.of(leaf)
 
 
 def leaves_in(value: Any, type_: Type) -> list[Leaf]:

@@ -14,6 +14,7 @@ from rise.runtime.execute import Sizes, concrete, concrete_all
 from rise.runtime.views import (
     Device,
     Leaf,
+    Queue,
     Runner,
     Shape,
     View,
@@ -82,20 +83,19 @@ class Executable:
         return leaves, sizes
 
     def _run(self, exchange: Exchange, leaves: Sequence[Leaf], targets: Sequence[Leaf], sizes: Sizes) -> None:
-        device = exchange.device
-        runner = self._runner(device)
-        with exchange.ordered():
-            inputs = [_placed(leaf, b, sizes, device) for leaf, b in zip(leaves, self.plan.inputs, strict=True)]
+        runner = self._runner(exchange.device)
+        with exchange.working() as queue:
+            inputs = [_placed(leaf, b, sizes, queue) for leaf, b in zip(leaves, self.plan.inputs, strict=True)]
             outputs = [
-                _room_for(target, buffer, sizes, device, [*inputs, *targets[:place], *targets[place + 1 :]])
+                _room_for(target, buffer, sizes, queue, [*inputs, *targets[:place], *targets[place + 1 :]])
                 for place, (target, buffer) in enumerate(zip(targets, self.plan.outputs, strict=True))
             ]
-            runner(inputs, outputs, sizes)
+            runner(queue, inputs, outputs, sizes)
             for output, target in zip(outputs, targets, strict=True):
                 if not isinstance(target, View):
-                    target[...] = device.download(output)
+                    target[...] = queue.download(output)
                 elif output is not target:
-                    device.copy(output, target)
+                    queue.copy(output, target)
 
 
 @contextmanager
@@ -122,14 +122,14 @@ def _conforms(leaf: Leaf, buffer: Buffer, sizes: Sizes) -> bool:
     return (leaf.strides, leaf.group_stride) == (strides, group_stride) and leaf.address % buffer.alignment == 0
 
 
-def _placed(leaf: Leaf, buffer: Buffer, sizes: Sizes, device: Device) -> Leaf:
+def _placed(leaf: Leaf, buffer: Buffer, sizes: Sizes, queue: Queue) -> Leaf:
     """An input, moved or copied if need be so that it lies as `buffer` says."""
     if buffer.by_value:
-        return device.download(leaf) if isinstance(leaf, View) else leaf
-    view = leaf if isinstance(leaf, View) else device.upload(leaf, buffer.scalar)
+        return queue.download(leaf) if isinstance(leaf, View) else leaf
+    view = leaf if isinstance(leaf, View) else queue.upload(leaf, buffer.scalar)
     if _conforms(view, buffer, sizes):
         return view
-    copy = device.allocate(
+    copy = queue.allocate(
         buffer.scalar, view.shape, concrete_all(buffer.strides, sizes), concrete(buffer.group_stride, sizes)
     )
     # Only an array that repeats its elements in the same way fits a layout that does.
@@ -139,14 +139,14 @@ def _placed(leaf: Leaf, buffer: Buffer, sizes: Sizes, device: Device) -> Leaf:
             f"the kernel was compiled for {buffer.name} with the overlapping strides {copy.strides}, "
             f"and cannot take an array with the strides {view.strides}"
         )
-    device.copy(view, copy)
+    queue.copy(view, copy)
     return copy
 
 
-def _room_for(target: Leaf, buffer: Buffer, sizes: Sizes, device: Device, others: Sequence[Leaf]) -> View:
+def _room_for(target: Leaf, buffer: Buffer, sizes: Sizes, queue: Queue, others: Sequence[Leaf]) -> View:
     """Where kernels write an output: its target if they can, else a temporary."""
     if isinstance(target, View) and _conforms(target, buffer, sizes):
         addresses = target.addresses
         if not any(isinstance(other, View) and intersect(addresses, other.addresses) for other in others):
             return target
-    return device.allocate(buffer.scalar, target.shape)
+    return queue.allocate(buffer.scalar, target.shape)

@@ -6,12 +6,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias, cast
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
-from rise.backend.plan import Plan
 from rise.ir.types import GROUP, Memory, ScalarType
 from rise.ir.values import NDArray
-from rise.runtime.execute import Sizes
+
+if TYPE_CHECKING:
+    from rise.backend.plan import Plan
+    from rise.runtime.execute import Sizes
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -66,24 +68,19 @@ class View:
 Leaf: TypeAlias = View | NDArray
 """An array of scalars, on a device or on the host."""
 
-Runner: TypeAlias = Callable[[Sequence[Leaf], Sequence[View], Sizes], None]
+Runner: TypeAlias = Callable[["Queue", Sequence[Leaf], Sequence[View], "Sizes"], None]
 """Runs a plan on inputs and outputs that lie as its buffers say. Inputs passed by value are on the host."""
 
 Stopwatch: TypeAlias = Callable[[Callable[[], Any]], float]
 """Calls a function once, and gives the milliseconds that the device spent on the work that it asked for."""
 
 
-class Device(ABC):
-    """Work on a device takes effect in the order in which it is asked for."""
+class Queue(ABC):
+    """Work that takes effect in the order in which it is asked for, and memory that may be reused in that order."""
 
-    name: str
-    model: str
-    """The same for devices that are equally fast."""
-    target: str
-    multiprocessors: int | None
-
-    def __repr__(self) -> str:
-        return self.name
+    @property
+    @abstractmethod
+    def device(self) -> Device: ...
 
     @abstractmethod
     def reserve(self, size: int) -> tuple[Any, int]:
@@ -101,23 +98,13 @@ class Device(ABC):
     def copy_strided(self, source: View, destination: View) -> None:
         """As `copy`, for views that have elements and no groups."""
 
-    @abstractmethod
-    def load(self, plan: Plan) -> Runner: ...
-
-    @abstractmethod
-    def build(self, plan: Plan) -> None:
-        """Compiles a plan's code into the cache. It leaves the device alone, so any thread may call it."""
-
-    @abstractmethod
-    def stopwatch(self) -> Stopwatch: ...
-
     def allocate(self, scalar: ScalarType, shape: Shape, strides: Shape | None = None, group_stride: int = 0) -> View:
         strides = c_strides(shape) if strides is None else canonical(shape, strides)
         group_stride = canonical_group(shape, strides, group_stride)
         offsets = reach(scalar, shape, strides, group_stride)
         before = padded(-offsets.start)
         owner, address = self.reserve(before + offsets.stop)
-        return View(self, owner, address + before, scalar, shape, strides, group_stride)
+        return View(self.device, owner, address + before, scalar, shape, strides, group_stride)
 
     def copy(self, source: View, destination: View) -> None:
         """Copies between views of one shape that do not overlap."""
@@ -137,6 +124,33 @@ class Device(ABC):
         view = self.allocate(scalar, source.shape, uploaded_strides(source))
         self.write(view, source)
         return view
+
+
+class Device(Queue):
+    """As a queue, it is the one that `DeviceArray`s are used on."""
+
+    name: str
+    model: str
+    """The same for devices that are equally fast."""
+    target: str
+    multiprocessors: int | None
+
+    def __repr__(self) -> str:
+        return self.name
+
+    @property
+    def device(self) -> Device:
+        return self
+
+    @abstractmethod
+    def load(self, plan: Plan) -> Runner: ...
+
+    @abstractmethod
+    def build(self, plan: Plan) -> None:
+        """Compiles a plan's code into the cache. It leaves the device alone, so any thread may call it."""
+
+    @abstractmethod
+    def stopwatch(self) -> Stopwatch: ...
 
 
 def padded(size: int) -> int:

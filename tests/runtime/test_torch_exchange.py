@@ -3,12 +3,14 @@
 import handwritten_plans as plans
 import pytest
 
+import rise
 from rise.ir.errors import RiseError
 from rise.ir.types import Memory
 from rise.runtime.arrays import to_device
 from rise.runtime.describe import describe, signature
 from rise.runtime.device import device_kind
 from rise.runtime.executable import Executable
+from rise.runtime.interop import library_of
 
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(device_kind() != "cuda" or not torch.cuda.is_available(), reason="needs a GPU")
@@ -112,3 +114,26 @@ def test_a_bound_call_can_be_captured_in_a_graph():
     x.fill_(4)
     graph.replay()
     assert total.tolist() == [5] * 99
+
+
+def test_other_ways_of_differentiating_are_refused(prepare, where):
+    x = torch.ones(8, device=where)
+    call = prepare(plans.axpy(), 1, x, x)
+    with torch.autograd.forward_ad.dual_level(), pytest.raises(RiseError, match="requires gradients"):
+        call((1, x, torch.autograd.forward_ad.make_dual(x, x)), None)
+    for transform in (torch.func.grad, torch.vmap):
+        with pytest.raises(RiseError, match="torch_operator"):
+            transform(lambda v: rise.program(lambda v: v.sum())(v))(x)
+
+
+def test_the_quick_test_passes_only_tensors_like_its_example(where):
+    x = torch.ones(4, 4, device=where)
+    matches = library_of(x).matcher(x)
+    others = [1.0, x.T, x[:3], x.int(), x.to("meta"), x.to_sparse(), torch._neg_view(x), x.clone().requires_grad_()]
+    assert matches(x + 1) and not any(map(matches, others))
+
+
+@needs_gpu
+def test_a_cpu_tensor_does_not_mix_with_cuda_ones():
+    with pytest.raises(RiseError, match="one device"):
+        Executable(plans.axpy())((1, torch.ones(3), torch.ones(3, device="cuda")))

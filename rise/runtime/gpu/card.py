@@ -1,4 +1,4 @@
-"""One GPU: its primary context, its memory and its modules. All work goes on the legacy default stream."""
+"""One GPU: its primary context, its memory and its modules. As a queue, it is the legacy default stream."""
 
 from __future__ import annotations
 
@@ -7,18 +7,17 @@ import threading
 from types import TracebackType
 from typing import Any
 
-import numpy as np
-
 from rise.backend.plan import Plan
 from rise.ir.errors import DeviceError
-from rise.ir.values import NDArray
-from rise.runtime.gpu import strided_copy
 from rise.runtime.gpu.kernels import Module
 from rise.runtime.gpu.libraries import bindings, checked, driver
 from rise.runtime.gpu.loaded_plan import LoadedPlan
 from rise.runtime.gpu.nvcc import architecture_for, cubin_of
+from rise.runtime.gpu.staging import Staging
 from rise.runtime.gpu.stopwatch import ColdStopwatch
-from rise.runtime.views import ALLOCATION_ALIGNMENT, Device, View
+from rise.runtime.gpu.streams import Borrowed, Stream
+from rise.runtime.interop.library import Library
+from rise.runtime.views import ALLOCATION_ALIGNMENT, Device
 
 _CARDS: dict[int, Card] = {}
 _OPENING = threading.Lock()
@@ -36,7 +35,7 @@ def open_card(ordinal: int) -> Card:
         return _CARDS[ordinal]
 
 
-class Card(Device):
+class Card(Device, Stream):
     """`with card:` makes its context current, and turns PyCUDA's errors into rise's.
 
     The context is never left pushed, since PyCUDA aborts the process when a thread ends so.
@@ -45,6 +44,7 @@ class Card(Device):
     def __init__(self, ordinal: int) -> None:
         driver.init()
         device = driver.Device(ordinal)
+        self.card, self.handle, self.staging = self, 0, Staging()
         self.ordinal = ordinal
         self.name = f"cuda:{ordinal}"
         self.model = device.name()
@@ -82,23 +82,8 @@ class Card(Device):
             if not self._pool.held_blocks:
                 self._pool.allocate(1).free()
 
-    def write(self, destination: View, source: NDArray) -> None:
-        if source.size:
-            order = sorted(range(source.ndim), key=lambda axis: -destination.strides[axis])
-            with self:
-                driver.memcpy_htod(destination.address, _bytes_of(np.ascontiguousarray(source.transpose(order))))
-
-    def read(self, source: View) -> NDArray:
-        result = np.empty(source.shape, source.scalar.dtype)
-        if result.size:
-            with self:
-                driver.memcpy_dtoh(_bytes_of(result), source.address)
-        return result
-
-    def copy_strided(self, source: View, destination: View) -> None:
-        module = self.module(strided_copy.SOURCE, self.target)
-        with self:
-            strided_copy.launch(module, source, destination)
+    def borrowed(self, library: Library) -> Borrowed:
+        return Borrowed(self, library)
 
     def load(self, plan: Plan) -> LoadedPlan:
         return LoadedPlan(self, plan, self.module(plan.source, architecture_for(plan.arch, self.target)))
@@ -127,9 +112,9 @@ class Card(Device):
             finally:
                 cuda.cuEventDestroy(event)
 
-    def finish(self) -> None:
+    def wait_for(self, stream: int) -> None:
         with self:
-            driver.Event().record().synchronize()
+            checked(bindings().cuStreamSynchronize, stream)
 
     def ordinal_of(self, address: int) -> int:
         """Which GPU, this or another, has that memory."""
@@ -137,8 +122,3 @@ class Card(Device):
         with self:
             attribute = cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
             return int(checked(cuda.cuPointerGetAttribute, attribute, address))
-
-
-def _bytes_of(array: NDArray) -> NDArray:
-    """Python's buffer protocol has no bf16."""
-    return array.reshape(-1).view(np.uint8)

@@ -17,7 +17,7 @@ try:
 except ImportError as error:
     raise ToolchainError(f"PyCUDA cannot be imported ({error}); {_ADVICE}") from error
 
-__all__ = ["bindings", "checked", "driver"]
+__all__ = ["bindings", "checked", "context_of", "driver"]
 
 
 @cache
@@ -35,3 +35,9 @@ def checked(function: Any, *args: Any) -> Any:
     if returned[0]:
         raise DeviceError(f"{function.__name__} failed: {returned[0].name}")
     return returned[1] if len(returned) > 1 else None
+
+
+def context_of(address: int) -> int:
+    """The handle of the context that allocated this memory."""
+    cuda = bindings()
+    return int(checked(cuda.cuPointerGetAttribute, cuda.CUpointer_attribute.CU_POINTER_ATTRIBUTE_CONTEXT, address))

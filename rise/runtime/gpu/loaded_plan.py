@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -11,42 +11,43 @@ from rise.backend.plan import Buffer, Plan
 from rise.ir.types import ScalarType
 from rise.runtime.execute import Sizes, execute, span
 from rise.runtime.gpu.kernels import Module
-from rise.runtime.gpu.libraries import driver
 from rise.runtime.gpu.pending import Pending, Recorder
-from rise.runtime.views import Leaf, Shape, View
+from rise.runtime.views import Leaf, Queue, Shape, View
 
 if TYPE_CHECKING:
     from rise.runtime.gpu.card import Card
+    from rise.runtime.gpu.streams import Stream
 
 
 class LoadedPlan:
     def __init__(self, card: Card, plan: Plan, module: Module) -> None:
         self.card, self.plan, self.module = card, plan, module
 
-    def __call__(self, inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
+    def __call__(self, queue: Queue, inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
         slots = [leaf.address if isinstance(leaf, View) else leaf.tobytes() for leaf in (*inputs, *outputs)]
         with self.card:
-            execute(self.plan, _Immediate(self, slots), range(len(slots)), sizes)
+            execute(self.plan, _Immediate(self.module, cast("Stream", queue), slots), range(len(slots)), sizes)
 
 
 class _Immediate(Recorder):
-    """The backend of one call. Its scratch memory goes back to the pool when the last step is on the stream."""
+    """The backend of one call. Its scratch memory goes back when the last step is on the stream."""
 
-    def __init__(self, loaded: LoadedPlan, slots: list[Any]) -> None:
-        super().__init__(loaded.module)
-        self._loaded, self._slots = loaded, slots
+    def __init__(self, module: Module, stream: Stream, slots: list[Any]) -> None:
+        super().__init__(module)
+        self._stream, self._slots = stream, slots
         self._scratch: list[Any] = []
 
     def allocate(self, buffer: Buffer, shape: Shape, strides: Shape) -> int:
-        self._scratch.append(self._loaded.card.take(span(shape, strides) * buffer.scalar.bytes))
-        self._slots.append(int(self._scratch[-1]))
+        owner, address = self._stream.reserve(span(shape, strides) * buffer.scalar.bytes)
+        self._scratch.append(owner)
+        self._slots.append(address)
         return len(self._slots) - 1
 
     def note(self, step: Pending) -> None:
         if self.in_lap:
             super().note(step)
         else:
-            step.ready(self._slots, 0)()
+            step.ready(self._slots, self._stream.handle)()
 
     def may_start_early(self) -> bool:
         # Elsewhere the walk is too slow for kernels to overlap.
@@ -54,6 +55,6 @@ class _Immediate(Recorder):
 
     def read(self, storage: int, scalar: ScalarType) -> int:
         value = self._slots[storage]
-        if not isinstance(value, bytes):
-            driver.memcpy_dtoh(value := bytearray(scalar.bytes), self._slots[storage])
-        return int(np.frombuffer(value, scalar.dtype)[0])
+        if isinstance(value, bytes):
+            return int(np.frombuffer(value, scalar.dtype)[0])
+        return int(self._stream.read(View(self._stream.device, None, value, scalar, (), ())))

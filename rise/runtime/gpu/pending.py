@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from operator import itemgetter
 from typing import Any, TypeAlias
 
 from rise.backend.plan import Launch
@@ -24,10 +25,10 @@ class PendingLaunch:
         self, module: Module, launch: Launch, blocks: int, arguments: Sequence[Argument[int]], early: bool
     ) -> None:
         self._kernel = module.kernel(launch.name, tuple(map(_width, arguments)), launch.threads, launch.shared_bytes)
-        self._blocks, self._arguments, self._early = blocks, arguments, early
+        self._blocks, self._encoders, self._early = blocks, [*map(_encoder, arguments)], early
 
     def ready(self, slots: Slots, stream: int) -> Callable[[], Any]:
-        parameters = [_encode(argument, slots) for argument in self._arguments]
+        parameters = [encode(slots) for encode in self._encoders]
         return self._kernel.ready(self._blocks, parameters, stream, self._early)
 
 
@@ -140,11 +141,13 @@ def _width(argument: Argument[int]) -> int:
     return MAP_BYTES if isinstance(argument, MapArgument) else 8
 
 
-def _encode(argument: Argument[int], slots: Slots) -> bytes:
+def _encoder(argument: Argument[int]) -> Callable[[Slots], bytes]:
     if isinstance(argument, int):
-        return argument.to_bytes(8, "little", signed=True)
-    value = slots[argument.storage]
+        constant = argument.to_bytes(8, "little", signed=True)
+        return lambda _: constant
+    slot = argument.storage
     if isinstance(argument, MapArgument):
-        layout = argument.shape, argument.strides, argument.box, argument.swizzle
-        return tensor_map(value and value + argument.offset, argument.buffer.scalar.bytes, *layout)
-    return value if argument.buffer.by_value else value.to_bytes(8, "little")
+        layout = argument.buffer.scalar.bytes, argument.shape, argument.strides, argument.box, argument.swizzle
+        offset = argument.offset
+        return lambda slots: tensor_map(slots[slot] and slots[slot] + offset, *layout)
+    return itemgetter(slot) if argument.buffer.by_value else lambda slots: slots[slot].to_bytes(8, "little")

@@ -1,42 +1,72 @@
 """The quick call: a plan's launches are recorded once for a signature, and their packed parameters kept by address.
 
-It serves plans whose steps depend on no value, on arguments that are scalars and either CUDA tensors or
-`DeviceArray`s. With tensors it works on PyTorch's current stream alone, and takes all its memory from PyTorch.
+It serves plans whose steps depend on no value, on arguments that are numbers and the arrays of one library. It works
+on that library's current stream alone, and takes all its memory from it anew for each call.
 """
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rise.backend.plan import Buffer, Plan
+from rise.backend.plan import Plan
+from rise.ir.errors import RiseError
 from rise.ir.types import SCALAR_TYPES, ScalarType, TupleType, Type, array_of, dense, element_of, scalar_of
 from rise.ir.values import leaves_of
-from rise.runtime import torch_tensors
 from rise.runtime.arrays import DeviceArray
 from rise.runtime.describe import Description, describe, signature
-from rise.runtime.execute import Sizes, concrete_all, execute, span
+from rise.runtime.execute import Sizes
 from rise.runtime.gpu.card import Card
 from rise.runtime.gpu.graphs import Launches
 from rise.runtime.gpu.libraries import driver
 from rise.runtime.gpu.loaded_plan import LoadedPlan
-from rise.runtime.gpu.pending import Pending, Recorder, ready_all
-from rise.runtime.views import Leaf, Runner, Shape, View, c_strides, intersect, padded, reach
+from rise.runtime.gpu.recording import MOST_REMEMBERED, NotReplayable, Recording
+from rise.runtime.gpu.streams import is_capturing
+from rise.runtime.interop import UNKNOWN, library_of
+from rise.runtime.interop.library import Library
+from rise.runtime.views import Leaf, Runner, Shape, View, c_strides, reach
 
 if TYPE_CHECKING:
     from rise.runtime.executable import Call
 
-_MOST_STEPS = 256
-_MOST_REMEMBERED = 256
 _STRUCT_CODES = {(float, "f64"): "d", (float, "f32"): "f", (int, "i64"): "q", (int, "i32"): "i", (bool, "bool"): "?"}
 
-_Reading: TypeAlias = tuple[Callable[..., Any], str]
-"""A function, and the text of its argument."""
+# Written out for each plan, since loops over the arguments and results would double its time.
+_ATTEMPT = """
+def attempt(args, out):
+    if len(args) != {count}:
+        return None
+    {arguments} = args
+    if not ({arguments_match}):
+        return None
+    if out is not None:
+        if {out_differs}:
+            return None
+        {results} = out
+        if not ({results_match}):
+            return None
+    push()
+    try:
+        if out is None:
+            {results} = {new_results}
+        {take_scratch}
+        key = ({key})
+        for launch in remembered.get(key) or prepare(key, out is None):
+            launch()
+    except declined:
+        return None
+    except Error as error:
+        raise failure(error) from None
+    finally:
+        pop()
+    if out is None:
+        return {results}
+    {mark_written}
+    return out
+"""
 
 
 def replayer(loaded: Runner, args: tuple[Any, ...], leaves: Sequence[Leaf], sizes: Sizes, general: Call) -> Call:
@@ -45,53 +75,131 @@ def replayer(loaded: Runner, args: tuple[Any, ...], leaves: Sequence[Leaf], size
     if not _is_flat(loaded.plan, args):
         return general
     arrays = [arg for arg in args if not np.isscalar(arg)]
-    library = _device_arrays(loaded.card) if isinstance(arrays[0], DeviceArray) else _tensors(loaded.card, arrays[0])
-    if library is None or not all(map(library.owns, arrays)):
+    library = _library_of(arrays[0])
+    if library is None or library is UNKNOWN or not all(_is_plain(array, library, loaded.card) for array in arrays):
         return general
     try:
-        recording = _Recording(loaded, leaves, sizes)
-    except _NotReplayable:
+        return Replay(Recording(loaded, leaves, sizes), library, args, general)
+    except NotReplayable:
         return general
-    readers = [
-        (read, f"args[{place}]")
-        for place, (arg, type_) in enumerate(zip(args, loaded.plan.argument_types, strict=True))
-        for read in _readers(arg, type_, library)
-    ]
-    return _replay(recording, library, readers, general)
 
 
-def _readers(example: Any, type_: Type, library: _Library) -> list[Callable[[Any], Any]]:
-    """For each leaf of an argument like this, the way from the argument to the leaf's address or bytes."""
-    if isinstance(example, DeviceArray):
-        return [_field_reader(field) for field in range(len(example.views))]
-    return [_packer(type(example), scalar_of(type_)) if np.isscalar(example) else library.address_of]
+class Replay:
+    def __init__(self, recording: Recording, library: Library, args: tuple[Any, ...], general: Call) -> None:
+        self._recording, self._library, self._general = recording, library, general
+        self._card = recording.loaded.card
+        self._signature = signature(args)
+        self._is_single = not isinstance(element_of(recording.loaded.plan.result_type), TupleType)
+        self._fitting: set[Hashable] = set()
+        self._remembered: dict[tuple[Any, ...], Launches] = {}
+        self._names: dict[str, Any] = {}
+        exec(self._source(args), self._names)
+        self.attempt: Call = self._names["attempt"]
+        """As a call, for any arguments at all. It gives None, having done nothing, if they are not for it."""
+        self._learn(args, None)
+
+    def __call__(self, args: tuple[Any, ...], out: Any = None) -> Any:
+        result = self.attempt(args, out)
+        if result is None and self._learn(args, out):
+            result = self.attempt(args, out)
+        return self._general(args, out) if result is None else result
+
+    def _source(self, args: tuple[Any, ...]) -> str:
+        """The text of `attempt`. What it names goes into `_names`."""
+        recording, library, card, names = self._recording, self._library, self._card, self._names
+        names.update(push=card.context.push, pop=card.context.pop, Error=driver.Error, failure=card.failure)
+        names.update(remembered=self._remembered, prepare=self._prepare, mark=library.write_marker())
+        names.update(stream=library.stream_reader(card), address=library.address_reader(), is_capturing=is_capturing)
+        names.update(declined=(NotReplayable, struct.error, OverflowError))  # the last two: a number out of range
+        key, tests = ["stream()"], []
+        for n, (arg, type_) in enumerate(zip(args, recording.loaded.plan.argument_types, strict=True)):
+            if np.isscalar(arg):
+                names[f"class{n}"], names[f"pack{n}"] = type(arg), _packer(type(arg), scalar_of(type_))
+            tests.append(f"type(a{n}) is class{n}" if np.isscalar(arg) else f"is_a{n}(a{n})")
+            if isinstance(arg, DeviceArray):
+                key += [f"a{n}.views[{field}].address" for field in range(len(arg.views))]
+            else:
+                key.append(f"pack{n}(a{n})" if np.isscalar(arg) else f"address(a{n})")
+        results = [f"r{n}" for n in range(len(recording.outputs))]
+        for result, (scalar, shape) in zip(results, recording.outputs, strict=True):
+            names[f"new_{result}"], names[f"is_{result}"] = library.allocator(card, scalar, shape), _never
+            key.append(f"address({result})")
+        take_scratch = ""
+        if recording.scratch_bytes:
+            names["new_scratch"] = library.allocator(card, SCALAR_TYPES["u8"], (recording.scratch_bytes,))
+            key.append("address(scratch)")
+            # Scratch that a graph uses must outlive the call, which the general way sees to.
+            lasts = library.keeps_captured_memory or not library.has_streams
+            take_scratch = "scratch = new_scratch()"
+            take_scratch = take_scratch if lasts else f"if is_capturing(stream()): return None\n        {take_scratch}"
+
+        def packed(items: Sequence[str]) -> str:
+            return items[0] if self._is_single else f"({''.join(f'{item}, ' for item in items)})"
+
+        return _ATTEMPT.format(
+            count=len(args),
+            arguments="".join(f"a{n}, " for n in range(len(args))),
+            arguments_match=" and ".join(tests),
+            out_differs="False" if self._is_single else f"type(out) is not tuple or len(out) != {len(results)}",
+            results=packed(results),
+            results_match=" and ".join(f"is_{result}({result})" for result in results),
+            new_results=packed([f"new_{result}()" for result in results]),
+            take_scratch=take_scratch,
+            key=", ".join(key),
+            mark_written=f"mark(({', '.join(results)},))" if names["mark"] else "",
+        )
+
+    def _prepare(self, key: tuple[Any, ...], has_new_results: bool) -> Launches:
+        self._recording.check(key, has_new_results)
+        if len(self._remembered) >= MOST_REMEMBERED:
+            self._remembered.clear()
+        launches = self._remembered[key] = self._recording.ready(*key)
+        return launches
+
+    def _learn(self, args: tuple[Any, ...], out: Any) -> bool:
+        """Makes the quick tests pass these arrays, if slower ones show that they may."""
+        targets = () if out is None else (out,) if self._is_single else out
+        if signature(args) != self._signature or not (out is None or self._fits(targets)):
+            return False
+        for prefix, values in (("a", args), ("r", targets)):
+            for n, value in enumerate(values):
+                if not np.isscalar(value):
+                    self._names[f"is_{prefix}{n}"] = self._library.matcher(value)
+        return True
+
+    def _fits(self, targets: Any) -> bool:
+        if type(targets) is not tuple:
+            return False
+        try:
+            if (key := signature(targets)) not in self._fitting:
+                types = [array_of(shape, scalar) for scalar, shape in self._recording.outputs]
+                if not all(_is_plain(target, self._library, self._card, writing=True) for target in targets):
+                    return False
+                if [*map(describe, targets)] != [Description(type_, (dense(type_),)) for type_ in types]:
+                    return False
+                self._fitting.add(key)
+        except RiseError:  # which the general way raises again, with the blame
+            return False
+        return True
 
 
-def _field_reader(field: int) -> Callable[[DeviceArray], int]:
-    return lambda array: array.views[field].address
+class _DeviceArrays(Library):
+    name = "rise"
 
+    def adopt(self, array: DeviceArray, writing: bool) -> Leaf:
+        return array.views[0]
 
-@dataclass(frozen=True)
-class _Library:
-    owns: Callable[[Any], bool]
-    address_of: Callable[[Any], int]
-    allocator: Callable[[ScalarType, Shape], Callable[[], Any]]
-    stream: Callable[[], int]
-    mark_written: Callable[[Any], Any]
+    def key(self, array: DeviceArray) -> Hashable:
+        return array.key
 
+    def matcher(self, example: DeviceArray) -> Callable[[Any], bool]:
+        key = example.key
+        return lambda array: type(array) is DeviceArray and array.key == key
 
-def _tensors(card: Card, example: Any) -> _Library | None:
-    def owns(value: Any) -> bool:
-        return torch_tensors.is_tensor_class(type(value)) and value.get_device() == card.ordinal and not value.is_neg()
+    def address_reader(self) -> Callable[[DeviceArray], int]:
+        return lambda array: array.views[0].address
 
-    if not owns(example):
-        return None
-    allocator, stream = partial(torch_tensors.allocator, card.ordinal), torch_tensors.stream_reader(card.ordinal)
-    return _Library(owns, torch_tensors.address_reader(), allocator, stream, torch_tensors.mark_written)
-
-
-def _device_arrays(card: Card) -> _Library:
-    def allocator(scalar: ScalarType, shape: Shape) -> Callable[[], DeviceArray]:
+    def allocator(self, card: Card, scalar: ScalarType, shape: Shape) -> Callable[[], DeviceArray]:
         strides, take = c_strides(shape), card.take
         size, key = len(reach(scalar, shape, strides)), DeviceArray.of(View(card, None, 0, scalar, shape, strides)).key
 
@@ -101,128 +209,27 @@ def _device_arrays(card: Card) -> _Library:
 
         return allocate
 
-    def owns(value: Any) -> bool:
-        return isinstance(value, DeviceArray) and value.views[0].device is card
 
-    return _Library(owns, _field_reader(0), allocator, lambda: 0, lambda _: None)
+_DEVICE_ARRAYS = _DeviceArrays()
 
 
-class _NotReplayable(Exception):
-    pass
+def _library_of(array: Any) -> Library | None:
+    return _DEVICE_ARRAYS if isinstance(array, DeviceArray) else library_of(array)
 
 
-class _Recording(Recorder):
-    """A backend that notes what one call would do. All scratch buffers lie in one block."""
-
-    def __init__(self, loaded: LoadedPlan, leaves: Sequence[Leaf], sizes: Sizes) -> None:
-        super().__init__(loaded.module)
-        self.loaded = loaded
-        self.outputs = [(buffer.scalar, concrete_all(buffer.shape, sizes)) for buffer in loaded.plan.outputs]
-        self.scratch_bytes = 0
-        self._inputs = len(leaves)
-        self._reaches = [
-            reach(v.scalar, v.shape, v.strides, v.group_stride) if isinstance(v, View) else None for v in leaves
-        ]
-        self._reaches += [reach(scalar, shape, c_strides(shape)) for scalar, shape in self.outputs]
-        self._scratch_offsets: list[int] = []
-        with loaded.card:
-            execute(loaded.plan, self, range(len(self._reaches)), sizes)
-
-    def allocate(self, buffer: Buffer, shape: Shape, strides: Shape) -> int:
-        self._scratch_offsets.append(self.scratch_bytes)
-        self.scratch_bytes += padded(max(span(shape, strides), 1) * buffer.scalar.bytes)
-        return len(self._reaches) + len(self._scratch_offsets) - 1
-
-    def read(self, *_: Any) -> NoReturn:
-        raise _NotReplayable
-
-    def note(self, step: Pending) -> None:
-        if len(self.steps) == _MOST_STEPS:
-            raise _NotReplayable
-        super().note(step)
-
-    def ready(self, stream: int, *values: Any) -> Launches:
-        """The steps for these inputs, outputs and block of scratch."""
-        slots = [*values[: len(self._reaches)], *(values[-1] + offset for offset in self._scratch_offsets)]
-        return ready_all(self.steps, slots, stream)
-
-    def overlaps(self, _stream: int, *values: Any) -> bool:
-        """Whether an output shares memory with an input or with another output."""
-        used = [
-            range(at + r.start, at + r.stop) if r else range(0) for at, r in zip(values, self._reaches, strict=False)
-        ]
-        return any(intersect(used[i], other) for i in range(self._inputs, len(used)) for other in used[:i])
+def _is_plain(array: Any, library: Library, card: Card, writing: bool = False) -> bool:
+    """Whether it is that library's, lies on the card at the address that it gives, and is used on a known stream."""
+    if _library_of(array) is not library:
+        return False
+    view = library.adopt(array, writing)
+    if not isinstance(view, View) or view.device is not card or (writing and not view.writable):
+        return False
+    is_in_place = not view.addresses or view.address == library.address_reader()(array)
+    return is_in_place and library.stream_of(array, card) is not None
 
 
-def _replay(recording: _Recording, library: _Library, readers: Sequence[_Reading], general: Call) -> Call:
-    card, count = recording.loaded.card, len(recording.outputs)
-    single = not isinstance(element_of(recording.loaded.plan.result_type), TupleType)
-    output_makers = [library.allocator(scalar, shape) for scalar, shape in recording.outputs]
-    scratch_makers = [library.allocator(SCALAR_TYPES["u8"], (recording.scratch_bytes,))] * bool(recording.scratch_bytes)
-    allocate, allocate_scratch = _all_of(output_makers + scratch_makers), _all_of(scratch_makers)
-    key_of = _key_maker(library, readers, count + len(scratch_makers))
-    wanted = [Description(type_, (dense(type_),)) for type_ in (array_of(s, t) for t, s in recording.outputs)]
-    push, pop, mark_written = card.context.push, card.context.pop, library.mark_written
-    fitting: set[Hashable] = set()
-    remembered: dict[tuple[Any, ...], Launches] = {}
-
-    def fits(targets: Any) -> bool:
-        if type(targets) is not tuple:
-            return False
-        key = signature(targets)
-        if key not in fitting:
-            if not all(map(library.owns, targets)) or [*map(describe, targets)] != wanted:
-                return False
-            if any(isinstance(target, DeviceArray) and not target.writable for target in targets):
-                return False
-            fitting.add(key)
-        return True
-
-    def call(args: tuple[Any, ...], out: Any = None) -> Any:
-        if out is not None and not fits(targets := (out,) if single else out):
-            return general(args, out)
-        push()
-        try:
-            arrays = allocate() if out is None else targets + allocate_scratch()
-            key = key_of(args, arrays)
-            launches = remembered.get(key)
-            if launches is None and (out is None or not recording.overlaps(*key)):
-                if len(remembered) >= _MOST_REMEMBERED:
-                    remembered.clear()
-                launches = remembered[key] = recording.ready(*key)
-            for launch in launches or ():
-                launch()
-        except (struct.error, OverflowError):  # a number out of range
-            launches = None
-        except driver.Error as error:
-            raise card.failure(error) from None
-        finally:
-            pop()
-        if launches is None:
-            return general(args, out)
-        if out is None:
-            return arrays[0] if single else arrays[:count]
-        for target in targets:
-            mark_written(target)
-        return out
-
-    return call
-
-
-def _all_of(makers: Sequence[Callable[[], Any]]) -> Callable[[], tuple[Any, ...]]:
-    return _unrolled("", [(make, "") for make in makers])
-
-
-def _key_maker(library: _Library, readers: Sequence[_Reading], arrays: int) -> Callable[..., Any]:
-    """From the arguments and the arrays to be written, to all that varies between calls: what `ready` takes."""
-    written = [(library.address_of, f"arrays[{place}]") for place in range(arrays)]
-    return _unrolled("args, arrays", [(library.stream, ""), *readers, *written])
-
-
-def _unrolled(parameters: str, calls: Sequence[_Reading]) -> Callable[..., Any]:
-    """`lambda parameters: (f(x), g(y), ...)`. Loops in its place would add a fifth to the time of a call."""
-    results = "".join(f"f{place}({argument}), " for place, (_, argument) in enumerate(calls))
-    return eval(f"lambda {parameters}: ({results})", {f"f{place}": call for place, (call, _) in enumerate(calls)})
+def _never(_: Any) -> bool:
+    return False
 
 
 def _packer(cls: type, scalar: ScalarType) -> Callable[[Any], bytes]:
@@ -243,4 +250,4 @@ def _is_flat(plan: Plan, args: tuple[Any, ...]) -> bool:
         for arg, type_ in zip(args, plan.argument_types, strict=True)
         if not (isinstance(arg, DeviceArray) and arg.views and arg.element is element_of(type_))
     ]
-    return all(isinstance(element_of(type_), ScalarType) for type_ in (*others, *results))
+    return bool(results) and all(isinstance(element_of(type_), ScalarType) for type_ in (*others, *results))

@@ -44,11 +44,11 @@ extern "C" __global__ void strided_copy(const __grid_constant__ Copy copy) {
 _COPY = struct.Struct(f"=2Q3q{3 * _MOST_AXES}q")
 
 
-def launch(module: Module, source: View, destination: View) -> None:
+def launch(module: Module, source: View, destination: View, stream: int) -> None:
     axes = [axis for axis in zip(source.shape, source.strides, destination.strides, strict=True) if axis[0] > 1]
     axes.sort(key=lambda axis: abs(axis[2]))  # neighbouring threads write neighbouring elements
     numbers = [number for axis in axes for number in axis] + [0] * (3 * (_MOST_AXES - len(axes)))
     count = math.prod(source.shape)
     packed = _COPY.pack(source.address, destination.address, count, source.scalar.bytes, len(axes), *numbers)
     blocks = min(-(-count // _THREADS), _MOST_BLOCKS)
-    module.kernel("strided_copy", (_COPY.size,), _THREADS, 0).ready(blocks, [packed], 0)()
+    module.kernel("strided_copy", (_COPY.size,), _THREADS, 0).ready(blocks, [packed], stream)()
