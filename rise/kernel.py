@@ -198,6 +198,11 @@ class Kernel:
         values = map(to_host, self._captured)
         return [leaf for value, type_ in zip(values, types, strict=True) for leaf in leaves_of(value, type_)]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """It travels as it is saved: its term as text, and nothing that is loaded on a device."""
+        compiled = Compiled.from_json(self._compiled.to_json())
+        return Kernel, (compiled, self._captured, self._narrowings), {"measured_ms": self.measured_ms}
+
     def __repr__(self) -> str:
         own = zip(self._compiled.parameters, self.plan.argument_types, strict=False)
         arguments = ", ".join(f"{name}: {type_}" for name, type_ in own)
