@@ -16,8 +16,6 @@ from rise.ir.errors import (
     StrategyError,
     ToolchainError,
 )
-from rise.ir.parser import parse
-from rise.kernel import Kernel, load
 from rise.lang.creation import (
     arange,
     asarray,
@@ -172,15 +170,26 @@ from rise.lang.ufuncs import round_ as round
 from rise.lang.updates import scatter
 from rise.program import Program, evaluate, program
 from rise.runtime.arrays import DeviceArray, to_device
-from rise.tuning import tune_layout
 
 if TYPE_CHECKING:
+    from rise.frameworks.dask_arrays import footprint, map_overlap
+    from rise.frameworks.torch_operators import torch_operator
     from rise.hardware.interface import Fragment, Opaque, primitive
+    from rise.ir.parser import parse
+    from rise.kernel import Kernel, load
     from rise.rules.surface import rule
+    from rise.tuning import tune_layout
     from rise.verification import check_rule
 
-# These bring in the compiler, which a program whose kernels are cached never needs.
+# Imported on first use, which keeps `import rise` quick.
 _LATE = {
+    "Kernel": "kernel",
+    "load": "kernel",
+    "parse": "ir.parser",
+    "tune_layout": "tuning",
+    "footprint": "frameworks.dask_arrays",
+    "map_overlap": "frameworks.dask_arrays",
+    "torch_operator": "frameworks.torch_operators",
     "Fragment": "hardware.interface",
     "Opaque": "hardware.interface",
     "primitive": "hardware.interface",
@@ -190,9 +199,15 @@ _LATE = {
 
 
 def __getattr__(name: str) -> object:
+    if name == "tuning":
+        return importlib.import_module("rise.tuning")
     if name not in _LATE:
         raise AttributeError(f"module 'rise' has no attribute {name!r}")
     return getattr(importlib.import_module(f"rise.{_LATE[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_LATE]
 
 
 # NumPy's other names for the same things.
@@ -204,3 +219,5 @@ bitwise_not = bitwise_invert = invert
 bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 bool_, float16, bfloat16, float32, float64 = bool, f16, bf16, f32, f64
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64
+
+__all__ = [name for name in __dir__() if not name.startswith("_") and name not in ("importlib", "TYPE_CHECKING")]

@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 import inspect
+import itertools
+import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from rise.compiler import Request, choose_target
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.terms import Term
-from rise.kernel import Compiled, Kernel
+from rise.ir.types import Type
 from rise.lang.outlines import map_leaves
 from rise.lang.trace import Argument, Traced, trace, tracing
 from rise.runtime.describe import describe, signature
-from rise.runtime.executable import Call
-from rise.runtime.host import to_host
-from rise.strategies.derivation import Derivation
-from rise.tuning.measuring import deadline_after
-from rise.tuning.winners import tuned_or_best
-from rise.variants import Variants
+
+# `import rise` stays quick because what compiles and runs a program is imported when it is first needed.
+if TYPE_CHECKING:
+    from rise.compiler import Request
+    from rise.kernel import Compiled, Kernel
+    from rise.runtime.executable import Call
+    from rise.symbolic.families import Extents, Family
+    from rise.variants import Variants
 
 _MOST_SIGNATURES = 1024
+_NO_CALL: tuple[Callable[[], bool], None] = bool, None
 Known = TypeVar("Known")
 
 
@@ -35,9 +40,15 @@ class Program:
         functools.update_wrapper(self, function, updated=())
         self._function = function
         self._calls: dict[Hashable, tuple[Callable[[], bool], Call]] = {}
+        self._latest: tuple[Callable[[], bool], Call | None] = _NO_CALL
+        """The last call, if it can tell by itself whether arguments are for it. That is quicker than a look-up."""
         self._traces: dict[Hashable, Traced] = {}
+        self._families: dict[Hashable, Family] = {}
 
     def __call__(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
+        if (torch_compiler := sys.modules.get("torch.compiler")) and torch_compiler.is_dynamo_compiling():
+            # It would trace rise itself. This breaks its graph instead.
+            return torch_compiler.disable(self.__call__)(*args, out=out, **keywords)
         if tracing():
             if out is not None:
                 raise RiseTypeError("a program that another one calls has no out=; use its result")
@@ -46,13 +57,44 @@ class Program:
             args, keywords = self._split(args, keywords)
             key: Hashable = (signature(args), _constants_key(keywords))
         else:
+            is_current, attempt = self._latest
+            if attempt is not None and is_current() and (result := attempt(args, out)) is not None:
+                return result
             key = signature(args)
         known = self._calls.get(key)
         if known is None or not known[0]():
-            traced, request = self._request(args, keywords, None)
-            call = _kernel(tuned_or_best(request), traced).bound(args)
-            known = _remember(self._calls, key, (traced.is_current, call))
+            known = _remember(self._calls, key, self._bind(args, keywords))
+        if not keywords:
+            self._latest = known[0], getattr(known[1], "attempt", None)
         return known[1](args, out)
+
+    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Callable[[], bool], Call]:
+        """Whether the call still serves, and the call."""
+        from rise.symbolic.families import HOT_CALLS
+        from rise.tuning.winners import tuned_or_best
+
+        traced, request = self._request(args, keywords, None)
+        family, extents = self._family(request, keywords)
+        shared = family.shared(extents, request, lambda types: self._trace(args, keywords, types).term)
+        if shared is None:
+            call = _kernel(tuned_or_best(request), traced).bound(args)
+            family.specialise(extents, request)
+            return traced.is_current, call
+        calls = itertools.count(2)
+
+        def serves() -> bool:
+            if next(calls) == HOT_CALLS:
+                family.promote(extents, request)
+            return not family.has_own(extents) and traced.is_current()
+
+        return serves, _kernel(shared, traced).bound(args)
+
+    def _family(self, request: Request, keywords: dict[str, Any]) -> tuple[Family, Extents]:
+        from rise.symbolic.families import Family, kind_and_extents
+
+        kind, extents = kind_and_extents([param.type for param in request.term.params[: len(request.parameters)]])
+        key = kind, _constants_key(keywords)
+        return self._families.get(key) or _remember(self._families, key, Family()), extents
 
     def trace(self, /, *args: Any, **keywords: Any) -> Term:
         """The typed term for arguments like these."""
@@ -78,20 +120,31 @@ class Program:
     ) -> Kernel:
         """The kernel for arguments like these: the best predicted one, or the one that `strategy` derives.
 
-        With none of the options it is the tuned one, if there is one.
+        With none of the options it is the tuned one, if there is one, and calls with this shape use it too.
         Without `fuse`, each array that a stencil reads is stored.
         """
+        from rise.compiler import choose_target
+        from rise.strategies.derivation import Derivation
+        from rise.tuning.winners import tuned_or_best
+
         if isinstance(strategy, Derivation) and target is None and strategy.target != choose_target(None).name:
             target = strategy.target
-        traced, plain = self._request(*self._split(args, keywords), target)
+        args, keywords = self._split(args, keywords)
+        traced, plain = self._request(args, keywords, target)
         request = dataclasses.replace(plain, rules=_as_rules(rules), strategy=strategy, fuse=bool(fuse))
-        is_default = request.is_plain and request.fuse and target is None
-        return _kernel(tuned_or_best(request) if is_default else request.best(), traced)
+        if not (request.is_plain and request.fuse and target is None):
+            return _kernel(request.best(), traced)
+        kernel = _kernel(tuned_or_best(request), traced)
+        family, extents = self._family(request, keywords)
+        family.specialise(extents, request)
+        return kernel
 
     def explore(
         self, /, *args: Any, target: str | None = None, rules: Sequence[Any] = (), limit: int = 20, **keywords: Any
     ) -> Variants:
         """Up to `limit` different kernels, best predicted first."""
+        from rise.variants import Variants
+
         if not isinstance(limit, int) or limit < 1:
             raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
         traced, request = self._request(*self._split(args, keywords), target)
@@ -105,6 +158,8 @@ class Program:
 
         Ctrl-C ends the run early, and keeps the best so far.
         """
+        from rise.tuning.measuring import deadline_after
+
         deadline = deadline_after(budget)
         from rise.tuning.tuner import tune
 
@@ -115,13 +170,14 @@ class Program:
             compiled, milliseconds = tune(request, (*args, *traced.hidden), name, deadline)
         finally:
             self._calls.clear()
+            self._latest = _NO_CALL
         kernel = _kernel(compiled, traced)
         kernel.measured_ms = milliseconds
         return kernel
 
     def _split(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """Run-time arguments in order, and compile-time constants by name."""
-        if not keywords:
+        if not keywords or keywords.keys() <= self._constant_names:
             return args, keywords
         parameters = inspect.signature(self._function)
         try:
@@ -133,15 +189,27 @@ class Program:
             bound.apply_defaults()
         return bound.args, bound.kwargs
 
-    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> Traced:
-        key = signature(args), _constants_key(keywords)
+    @functools.cached_property
+    def _constant_names(self) -> frozenset[str]:
+        parameters = inspect.signature(self._function).parameters
+        return frozenset(name for name, parameter in parameters.items() if parameter.kind is parameter.KEYWORD_ONLY)
+
+    def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any], types: Sequence[Type] | None = None) -> Traced:
+        """With `types`, as if the arguments had other sizes."""
+        key = (
+            signature(args) if types is None else (*types, repr(map_leaves(_weakness, args))),
+            _constants_key(keywords),
+        )
         traced = self._traces.get(key)
         if traced is None or not traced.is_current():
-            arguments = [Argument(describe(arg).type, map_leaves(_weakness, arg)) for arg in args]
+            types = types or [describe(arg).type for arg in args]
+            arguments = [*map(Argument, types, map_leaves(_weakness, args))]
             traced = _remember(self._traces, key, trace(self._function, arguments, keywords))
         return traced
 
     def _request(self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None) -> tuple[Traced, Request]:
+        from rise.compiler import Request, choose_target
+
         traced = self._trace(args, keywords)
         memories = tuple(describe(value).memories for value in (*args, *traced.hidden))
         names = tuple(param.name for param in traced.term.params[: len(args)])
@@ -156,6 +224,17 @@ class Program:
             instance.__dict__[self._function.__name__] = bound
         return bound
 
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        from rise.pickling import reduced
+
+        return reduced(self, program)
+
+    def __copy__(self) -> Program:
+        return Program(self._function)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Program:
+        return Program(copy.deepcopy(self._function, memo))
+
     def __repr__(self) -> str:
         return f"<program {getattr(self, '__qualname__', self._function)}>"
 
@@ -165,6 +244,8 @@ def _weakness(value: Any) -> bool | None:
 
 
 def _kernel(compiled: Compiled, traced: Traced) -> Kernel:
+    from rise.kernel import Kernel
+
     return Kernel(compiled, traced.hidden, traced.narrowings)
 
 
@@ -195,5 +276,6 @@ def program(function: Callable[..., Any]) -> Program:
 def evaluate(term: Term, /, *args: Any) -> Any:
     """Runs any term, traced or lowered, in the reference interpreter."""
     from rise.ir import interpreter
+    from rise.runtime.host import to_host
 
     return interpreter.evaluate(term, *map(to_host, args))

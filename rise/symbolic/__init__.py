@@ -1,0 +1,1 @@
+"""What tracing with symbolic sizes tells of a program: one kernel for many shapes, and its footprint."""
