@@ -1,8 +1,9 @@
-"""Times what runs on the host: compiling, the emulator and the interpreter. Needs no GPU."""
+"""Times what runs on the host: importing, calling, compiling, the emulator and the interpreter. Needs no GPU."""
 
 import math
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -96,7 +97,18 @@ def time_interpreter(name: str, workload: Workload) -> None:
     print(f"interpreter, {name:20}{ours * 1e3:9.2f} ms, {ours / numpy:5.2f} times NumPy's", flush=True)
 
 
+def time_import() -> None:
+    script = "import numpy, time; start = time.process_time(); import rise; print(time.process_time() - start)"
+    with tempfile.TemporaryDirectory() as bytecode:
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": bytecode}
+        environment["OPENBLAS_NUM_THREADS"] = "1"  # its threads spin after NumPy's import, which would count
+        times = [float(subprocess.check_output([sys.executable, "-c", script], env=environment)) for _ in range(10)]
+    print(f"{'import rise after NumPy, processor time':60}{statistics.median(times[1:]):6.3f} s", flush=True)
+
+
 def main() -> None:
+    time_import()
+    subprocess.run([sys.executable, os.path.join(os.path.dirname(__file__), "calls.py")], check=True)
     for name in COLD_JOBS:
         with tempfile.TemporaryDirectory() as cache:
             environment = os.environ | {"RISE_CACHE_DIR": cache, "RISE_DEVICE": "emulator"}
