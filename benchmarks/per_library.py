@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import runpy
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-from workloads import TENSOR_FLOPS, WORKLOADS, Workload, jacobi, product
+from workloads import F32_FLOPS, TENSOR_FLOPS, WORKLOADS, Workload, jacobi, product
 
 TF32_FLOPS, BYTE_OPERATIONS = TENSOR_FLOPS / 2, TENSOR_FLOPS * 2
 
@@ -77,6 +80,12 @@ def convolution(layout: str, in_rise: Callable[..., Any]) -> Workload:
     return Workload(per_library(rise=in_rise, torch=in_torch, jax=in_jax), "float16", shapes, seconds)
 
 
+def f64_product(*arrays: Any, with_dmma: bool) -> Any:
+    example = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "primitives" / "dmma.py"))
+    return example["product"].compile(*arrays, rules=[example["dmma"]] * with_dmma)
+
+
+F64_KERNELS = {"rise": partial(f64_product, with_dmma=True), "built-in": partial(f64_product, with_dmma=False)}
 SQUARES = [(4096, 4096)] * 2
 
 PER_LIBRARY = {
@@ -84,6 +93,7 @@ PER_LIBRARY = {
     "gemm_f32_split": Workload(split_product, "float32", SQUARES, 3 * 2**37 / TF32_FLOPS),
     "gemm_tf32": Workload(tf32_product, "float32", SQUARES, 2**37 / TF32_FLOPS, allows_tf32=True),
     "gemm_i8": Workload(byte_product, "int8", SQUARES, 2**37 / BYTE_OPERATIONS, reference=lambda xp, a, b: a @ b.T),
+    "gemm_f64_dmma": Workload(product, "float64", SQUARES, 2**37 / F32_FLOPS, kernels=F64_KERNELS),
     "conv3x3_nhwc": convolution("NHWC", channels_last),
     "conv3x3_nchw": convolution("NCHW", channels_first),
     "histogram": Workload(histogram, "uint8", [(1 << 26,)], reference=lambda xp, x: histogram(xp, x.long()).double()),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import json
 import os
 import zipfile
@@ -22,6 +23,7 @@ from rise.ir.values import assemble, leaves_of
 from rise.lang.narrowing import Narrowing
 from rise.runtime.describe import signature
 from rise.runtime.executable import Call, Executable
+from rise.runtime.files import write_whole
 from rise.runtime.host import to_host
 from rise.runtime.launch_list import LaunchList
 from rise.runtime.serialise import plan_from_data, plan_to_data
@@ -29,6 +31,7 @@ from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
     from rise.backend.launches import Survey
+    from rise.drawing.diagram import Diagram
     from rise.strategies.features import Features
     from rise.strategies.search import Report
 
@@ -122,6 +125,16 @@ class Kernel:
         """How each search for its program went. They are run again to find out."""
         return self.derivation.source_of().searches()
 
+    @cached_property
+    def stage_graph(self) -> Diagram:
+        """Its arguments and stages, in a box for each kernel. It prints as a list, and a notebook draws it."""
+        from rise.drawing.stages import stage_diagram
+
+        origin = self.derivation.origin
+        program = origin.lowerer(self.derivation).grouped if origin else self._compiled.term
+        assert isinstance(program, Lambda)
+        return stage_diagram(program)
+
     def explain(self) -> str:
         """Why each product did or did not reach tensor cores, and why stages were not fused."""
         return self.derivation.source_of().explanation(self.derivation)
@@ -175,17 +188,12 @@ class Kernel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a zip file that `rise.load` opens: JSON, and the raw bytes of the arrays that the program captured."""
-        partial = f"{os.fspath(path)}.{os.getpid()}.partial"
-        try:
-            with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED) as archive:
-                archive.writestr(_RECORD, self._compiled.to_json())
-                archive.writestr(_NARROWINGS, json.dumps(self._narrowings))
-                for number, leaf in enumerate(self._captured_leaves()):
-                    archive.writestr(f"captured/{number}", leaf.tobytes())
-            os.replace(partial, path)
-        finally:
-            if os.path.exists(partial):
-                os.remove(partial)
+        with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            archive.writestr(_RECORD, self._compiled.to_json())
+            archive.writestr(_NARROWINGS, json.dumps(self._narrowings))
+            for number, leaf in enumerate(self._captured_leaves()):
+                archive.writestr(f"captured/{number}", leaf.tobytes())
+        write_whole(path, data.getvalue())
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.cu` file that holds the kernel and a C launcher, or to a `.h` file the launcher's declaration."""

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from rise.backend.check import STAGING_PITCH, STAGING_ROWS, frames, own_shared_bytes, written_box
+from rise.backend.check import frames, own_shared_bytes
+from rise.backend.check_primitives import STAGING_PITCH, STAGING_ROWS, written_box
 from rise.backend.copies import coordinates, tally_box
 from rise.backend.expressions import Expressions
 from rise.backend.fragments import Fragment, Holder, compute_fragment, each_of_run, holder_of

@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import math
-from dataclasses import replace
 from functools import lru_cache
 
+from rise.backend.check_primitives import (
+    STAGING_PITCH,
+    STAGING_ROWS,
+    check_copy,
+    check_mma,
+    check_primitive,
+    check_write,
+    tile_of,
+)
+from rise.backend.demands import axes_of, contraction_of, require
 from rise.backend.frame import Frame, Team
 from rise.backend.overlap_layout import overlap_layout
-from rise.backend.plan import LONGEST_MAPPED_AXIS
-from rise.backend.shared_tiles import ALIGNMENT, CHUNK, SWIZZLE_ROWS, TileLayout
+from rise.backend.shared_tiles import ALIGNMENT, CHUNK
 from rise.backend.stream_layout import stream_layout
 from rise.hardware.declarations import (
-    BoxCopy,
-    ChunkCopy,
     Contraction,
-    Descriptor,
-    Instruction,
     MatrixCopy,
     OpaqueLayout,
 )
 from rise.hardware.targets import Target
 from rise.ir import sizes
-from rise.ir.accesses import Box, box_of, chunks_of, space_of
-from rise.ir.build import at_axes, commutative_name, size_of
-from rise.ir.errors import ScheduleError
-from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Read, Store
+from rise.ir.accesses import space_of
+from rise.ir.build import commutative_name, size_of
+from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Store
 from rise.ir.lowered import (
     AddFragment,
     AsFragment,
@@ -35,7 +38,6 @@ from rise.ir.lowered import (
     FillFragment,
     FoldTiles,
     Fuse,
-    Fused,
     MapAt,
     MapBlocks,
     MapFragment,
@@ -48,8 +50,6 @@ from rise.ir.lowered import (
     Spread,
     Stream,
     Sweep,
-    Tile,
-    Tiled,
     Vector,
 )
 from rise.ir.nests import reductions_once, scan_in, scanned_axis
@@ -59,32 +59,10 @@ from rise.ir.terms import Term, Var
 from rise.ir.types import Type, array_of, dense, leaf_types, scalar_of, shape_of, typical_elements
 
 MOST_THREADS = 1024
-# What a thread needs beside its fragments.
-BASE_REGISTERS = 32
 PRODUCER_THREADS = THREADS["warpgroup"]
-STAGING_ROWS, STAGING_PITCH = 16, 128
 # A stage of a ring has two barriers of 8 bytes.
 MOST_STAGES = 16
 BARRIER_BYTES = 16 * MOST_STAGES
-
-
-def require(holds: object, term: Term, condition: str) -> None:
-    if not holds:
-        raise ScheduleError(f"{term.keyword}: {condition}")
-
-
-def axes_of(tile: Term) -> tuple[Axis, ...]:
-    match tile:
-        case AsMatrix(inner) | FoldTiles(body=inner) | Store(body=inner) | Fused(inner):
-            return axes_of(inner)
-        case Gen(axes) | Tiled(axes) | Tile(axes) | MapFragment(axes) | Mma(axes=axes) | ReduceFragment(axes):
-            return axes
-    raise ScheduleError(f"{tile.keyword}: is not a tile")
-
-
-def contraction_of(term: Mma) -> Contraction:
-    assert isinstance(term.primitive, Contraction)
-    return term.primitive
 
 
 def frames(term: Term, frame: Frame) -> list[Frame | None]:
@@ -151,25 +129,25 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             require(not frame.sink, term, "gives a fragment")
             return [None, frame]
         case AsMatrix():
-            _check_write(term, frame)
+            check_write(term, frame)
             return [frame._replace(sink=(), staged=scalar_of(term.type).bytes * term.staged, gatherer=term.gatherer)]
         case Mma():
-            _check_mma(term, frame)
+            check_mma(term, frame)
             forms = contraction_of(term).a, contraction_of(term).b
             return [
                 *(frame._replace(operand=form, depth=term.roles[2]) for form in forms),
                 None if _is_given(term.c) else frame,
             ]
         case AsFragment(via=via):
-            _check_primitive(term, via, frame)
+            check_primitive(term, via, frame)
             if isinstance(via, MatrixCopy):
                 require(frame.operand in via.layouts, term, f"{via} does not give the layout that is needed")
-                require(frame.layout(_tile_of(term), term.axes).swizzle, term, f"{via} loads from a swizzled tile")
+                require(frame.layout(tile_of(term), term.axes).swizzle, term, f"{via} loads from a swizzled tile")
                 require(scalar_of(term.type).bytes <= 4, term, f"{via} loads elements of up to 4 bytes")
                 turns = term.axes[-1] is not frame.depth
                 require(not turns or scalar_of(term.type).bytes == 2, term, f"{via} transposes only 2-byte elements")
         case Copy():
-            _check_copy(term, frame)
+            check_copy(term, frame)
         case Spread():
             _check_spread(term, frame)
         case Sweep():
@@ -334,110 +312,6 @@ def staging_bytes(term: Stream, frame: Frame) -> int:
     axes = axes_of(term)
     points = WARP * (term.run or 1) * math.prod(frame.shape(axes[axes.index(term.across) + 1 :]))
     return points * sum(scalar_of(leaf).bytes for leaf in leaf_types(term.type)) * term.staged
-
-
-def _check_primitive(term: Term, primitive: object, frame: Frame) -> None:
-    runs = primitive is None or (isinstance(primitive, Instruction) and primitive.runs_on(frame.target))
-    require(runs, term, f"{frame.target.name} does not have {primitive}")
-
-
-def _tile_of(operand: AsFragment) -> Var:
-    match operand.body:
-        case Read(Var() as tile, indices) if space_of(tile) == "shared" and indices == at_axes(operand.axes):
-            return tile
-    raise ScheduleError("as_fragment: its operand is not a shared tile")
-
-
-def _check_mma(term: Mma, frame: Frame) -> None:
-    primitive = contraction_of(term)
-    _check_primitive(term, primitive, frame)
-    require(frame.level == primitive.level and not frame.sink, term, f"gives a {primitive.level}'s fragment")
-    rows, columns, depth = frame.shape(term.roles)
-    fits = rows % primitive.rows == 0 and depth % primitive.depth == 0 and primitive.width(columns)
-    require(fits, term, f"{primitive} does not tile {rows} x {columns} x {depth}")
-    slots = primitive.rows * (primitive.width(columns) or 0) // primitive.threads * primitive.slot_registers
-    require(slots + BASE_REGISTERS <= frame.registers, term, f"an instruction needs over {frame.registers} registers")
-    others = [axis for axis in (*term.axes, *term.reduced) if axis not in term.roles]
-    require(all(dict(frame.tile).get(axis) == 1 for axis in others), term, "its other axes must have length 1")
-    outermost = all(set(operand.axes[-2:]) <= set(term.roles) for operand in (term.a, term.b))
-    whole = all(dict(frame.block_tile)[axis] == 1 for axis in others)
-    require(whole or outermost, term, "a shared tile must hold each of its matrices in one piece")
-    in_rows = frame.reduced is term.roles[1] and primitive.c.strip
-    require(frame.reduced is None or in_rows, term, "only its rows can be reduced, if its warps hold strips of them")
-    for operand, form, own in ((term.a, primitive.a, term.roles[0]), (term.b, primitive.b, term.roles[1])):
-        layout = frame.layout(_tile_of(operand), operand.axes)
-        padded = layout.padding == CHUNK and not layout.swizzle
-        require(padded or not isinstance(form, OpaqueLayout), term, f"{primitive} reads tiles padded by {CHUNK} bytes")
-        if isinstance(form, Descriptor):
-            require(layout.swizzle == form.swizzle, term, f"{primitive} reads tiles swizzled by {form.swizzle} bytes")
-            step = primitive.rows if own is term.roles[0] else primitive.width(columns) or 0
-            starts_panels = step % layout.panel_width == 0 or step == layout.shape[-1]
-            require(operand.axes[-1] is not own or form.transposes, term, f"{primitive} needs its depth contiguous")
-            require(operand.axes[-1] is not own or starts_panels, term, "each instruction must start at a panel")
-    if frame.staged:
-        gather = frame.gatherer
-        strips = primitive.c.strip == STAGING_ROWS and columns % 16 == 0 and term.roles[1] is term.axes[-1]
-        require(strips, term, "a staged write needs strips of rows, a multiple of 16 long, along the last axis")
-        require(not isinstance(gather, MatrixCopy) or primitive.c in gather.layouts, term, f"{gather} does not fit")
-        require(columns * frame.staged % 32 == 0, term, "a staged write needs rows of a multiple of 32 bytes")
-
-
-def written_box(variable: Var, axes: tuple[Axis, ...]) -> Box | None:
-    return box_of(Read(variable, at_axes(axes)), axes)
-
-
-def _check_write(term: AsMatrix, frame: Frame) -> None:
-    require(frame.level == "block" and len(frame.sink) == 1, term, "writes a block's fragment to one array")
-    require(space_of(frame.sink[0]) == "global", term, "writes to global memory")
-    require(term.staged or not (term.via or term.gatherer), term, "only a staged write uses primitives")
-    for primitive in (term.gatherer, term.via):
-        _check_primitive(term, primitive, frame)
-    if isinstance(term.via, BoxCopy):
-        axes = axes_of(term)
-        whole_chunks = sizes.divisor_of(axes[-1].extent) * scalar_of(term.type).bytes % CHUNK == 0
-        require(written_box(frame.sink[0], axes) and whole_chunks, term, "the rows are not aligned")
-        require(len(axes) <= term.via.rank and _is_addressable(axes), term, f"{term.via} cannot address the array")
-
-
-def _check_copy(term: Copy, frame: Frame) -> None:
-    _check_primitive(term, term.via, frame)
-    require(frame.level == "block" and frame.sink and space_of(frame.sink[0]) == "shared", term, "fills a shared tile")
-    aligned = chunks_of(term.body, term.axes[-1]) if isinstance(term.via, ChunkCopy) else box_of(term.body, term.axes)
-    require(aligned, term, "the rows are not aligned")
-    layout = frame.layout(frame.sink[0], term.axes)
-    in_chunks = layout.swizzle or (layout.padding == CHUNK and isinstance(term.via, ChunkCopy))
-    require(in_chunks and layout.shape[-1] * layout.scalar.bytes % CHUNK == 0, term, "fills a tile of whole chunks")
-    if isinstance(term.via, ChunkCopy):
-        require(frame.ahead and not frame.cluster, term, f"{term.via} runs in a pipeline, and serves no cluster")
-    else:
-        assert isinstance(term.via, BoxCopy)
-        require(frame.ahead == "producer", term, f"{term.via} runs in a pipeline with a producer")
-        share = shared_part(term, frame)
-        fits = len(term.axes) <= term.via.rank and max(share.shape[:-1]) <= term.via.longest
-        parts = math.prod(layout.shape) // math.prod(share.shape)
-        whole_groups = parts == 1 or math.prod(share.shape[:-1]) * parts == layout.rows == share.rows * parts
-        require(fits and whole_groups, term, f"{term.via} has no box for the tile {layout.shape}")
-        require(_is_addressable(term.axes), term, f"{term.via} cannot address the array")
-
-
-def _is_addressable(axes: tuple[Axis, ...]) -> bool:
-    """A box's coordinates are 32-bit. The runtime refuses a symbolic size that turns out too long."""
-    return all(sizes.typical(axis.extent) <= LONGEST_MAPPED_AXIS for axis in axes)
-
-
-def sharers(term: Copy, frame: Frame) -> list[tuple[Axis, int]]:
-    """The axes of the cluster along which blocks want the same tile."""
-    return [(axis, count) for axis, count in frame.cluster if axis not in term.axes]
-
-
-def shared_part(term: Copy, frame: Frame) -> TileLayout:
-    """The rows of a tile that one block loads for all that share it."""
-    layout = frame.layout(frame.sink[0], term.axes)
-    parts, shape = math.prod(count for _, count in sharers(term, frame)), list(layout.shape)
-    longest = shape.index(max(shape[:-1]))
-    require(parts == 1 or shape[longest] % (parts * SWIZZLE_ROWS) == 0, term, "its rows cannot be shared out")
-    shape[longest] //= parts
-    return replace(layout, shape=tuple(shape))
 
 
 def own_shared_bytes(term: Term, frame: Frame) -> int:

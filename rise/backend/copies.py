@@ -6,7 +6,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 
-from rise.backend.check import shared_part, sharers
+from rise.backend.check_primitives import shared_part, sharers
 from rise.backend.code import Code
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope, SharedTile

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
-from rise.backend.check import contraction_of, frames
+from rise.backend.check import frames
+from rise.backend.demands import contraction_of
 from rise.backend.expressions import Expressions
 from rise.backend.kernel import Kernel, Scope
 from rise.backend.mma import Tiling, multiply, settle

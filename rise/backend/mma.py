@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rise.backend.check import contraction_of, own_shared_bytes
+from rise.backend.check import own_shared_bytes
 from rise.backend.code import Code
+from rise.backend.demands import contraction_of
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS, TileLayout

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from rise.backend.check import PRODUCER_THREADS, axes_of, contraction_of, frames
+from rise.backend.check import PRODUCER_THREADS, frames
 from rise.backend.copies import arriving_bytes, copy_boxes
+from rise.backend.demands import axes_of, contraction_of
 from rise.backend.expressions import counter_stem
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.sinks import SharedSink

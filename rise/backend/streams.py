@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from rise.backend.check import axes_of, staging_bytes
+from rise.backend.check import staging_bytes
+from rise.backend.demands import axes_of
 from rise.backend.expressions import Expressions, Registers, counter_stem
 from rise.backend.kernel import Scope, StageView
 from rise.backend.runs import exists, move_run, run_stem

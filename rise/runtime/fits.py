@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from rise.ir.errors import RiseValueError
+from rise.runtime.files import write_whole
 
 FORMAT = 1
 _SHIPPED = Path(__file__).with_name("shipped_fits")
@@ -33,8 +34,7 @@ def weights_for(target_name: str) -> dict[str, float]:
             continue
         except (OSError, ValueError, OverflowError) as error:
             raise RiseValueError(
-                f"{path} is not a fit that can be read: {error}. "
-                "Delete it, or replace it with `rise fit`"
+                f"{path} is not a fit that can be read: {error}. Delete it, or replace it with `rise fit`"
             ) from error
     return {}
 
@@ -44,10 +44,7 @@ def install(target_name: str, weights: Mapping[str, float], card: str) -> Path:
     record = {"format": FORMAT, "target": target_name, "card": card, "weights": dict(weights)}
     path = _own_file(target_name)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Another process may be compiling, and must not read half a file.
-    partial = path.with_suffix(f".{os.getpid()}.partial")
-    partial.write_text(json.dumps(record, indent=2, allow_nan=False) + "\n")
-    partial.replace(path)
+    write_whole(path, (json.dumps(record, indent=2, allow_nan=False) + "\n").encode())
     return path
 
 

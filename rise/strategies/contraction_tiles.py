@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from rise.backend.check import contraction_of, usable_shared_bytes
+from rise.backend.check import usable_shared_bytes
+from rise.backend.demands import contraction_of
 from rise.backend.frame import Frame
 from rise.backend.register_tiles import run_in_tile
 from rise.backend.shared_tiles import CHUNK

@@ -7,15 +7,9 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
-from rise.backend.check import (
-    BASE_REGISTERS,
-    PRODUCER_THREADS,
-    axes_of,
-    frames,
-    own_shared_bytes,
-    sharers,
-    usable_shared_bytes,
-)
+from rise.backend.check import PRODUCER_THREADS, frames, own_shared_bytes, usable_shared_bytes
+from rise.backend.check_primitives import sharers
+from rise.backend.demands import BASE_REGISTERS, axes_of
 from rise.backend.fragment_reductions import reduction_of
 from rise.backend.frame import Frame
 from rise.backend.launches import consumer_registers

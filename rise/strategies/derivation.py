@@ -15,6 +15,7 @@ from rise.rules.rule import Rule
 
 if TYPE_CHECKING:
     from rise.strategies.history import History
+    from rise.strategies.lowering import Lowerer
     from rise.strategies.search import Report
 
 Site: TypeAlias = tuple[int, ...]
@@ -30,6 +31,8 @@ class Origin(Protocol):
     def explanation(self, derivation: Derivation) -> str: ...
 
     def searches(self) -> list[Report]: ...
+
+    def lowerer(self, derivation: Derivation) -> Lowerer: ...
 
 
 @dataclass(frozen=True)

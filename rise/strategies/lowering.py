@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rise.backend.check import axes_of, check
+from rise.backend.check import check
+from rise.backend.demands import axes_of
 from rise.backend.frame import Frame
 from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.targets import Target

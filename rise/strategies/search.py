@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from rise.backend.frame import Frame
 from rise.hardware.targets import Target
@@ -24,6 +26,7 @@ class Report:
 
     title: str
     graph: EGraph = field(repr=False)
+    start: Term = field(repr=False)
 
     @property
     def nodes(self) -> int:
@@ -47,11 +50,19 @@ class Report:
         """The rules that were stopped because they kept growing the graph."""
         return sorted(self.graph.exhausted)
 
-    def __repr__(self) -> str:
+    @property
+    def outcome(self) -> str:
         stopped = f", reached by {', '.join(self.over_budget)}" * bool(self.over_budget)
-        fired = ", ".join(f"{name} {count}" for name, count in self.fired.most_common())
         size = f"{self.nodes} nodes in {self.classes} classes after {self.graph.iterations} iterations"
-        return f"{self.title}\n  {size}: {self.stop_reason}{stopped}\n  fired: {fired or 'nothing'}"
+        return f"{size}: {self.stop_reason}{stopped}"
+
+    def __repr__(self) -> str:
+        fired = ", ".join(f"{name} {count}" for name, count in self.fired.most_common())
+        return f"{self.title}\n  {self.outcome}\n  fired: {fired or 'nothing'}"
+
+    def _repr_svg_(self) -> Any:
+        # By name, since drawing lies above this layer and only a notebook needs it.
+        return importlib.import_module("rise.drawing.egraphs").egraph_diagram(self)._repr_svg_()
 
 
 @dataclass
@@ -62,7 +73,7 @@ class Searcher:
     reports: list[Report] = field(default_factory=list)
 
     def saturated(self, term: Term, rules: Sequence[Rule]) -> EGraph:
-        self.reports.append(Report(self.title, EGraph(term, rules, self.target)))
+        self.reports.append(Report(self.title, EGraph(term, rules, self.target), term))
         return self.reports[-1].graph
 
     def schedules(

@@ -8,9 +8,10 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-@pytest.mark.parametrize(
-    "page", ["language.md", "errors.md", "programs.md", "exploring.md", "tuning.md", "shipping.md", "../README.md"]
-)
+PAGES = [path.name for path in sorted(DOCS.glob("*.md")) if "```python" in path.read_text()]
+
+
+@pytest.mark.parametrize("page", [*PAGES, "../README.md"])
 def test_examples(page):
     text, namespace = (DOCS / page).read_text(), {"__name__": "examples"}
     examples = list(re.finditer(r"^```python\n(.*?)^```", text, re.MULTILINE | re.DOTALL))

@@ -1,0 +1,43 @@
+"""What the checks of all the patterns share."""
+
+from __future__ import annotations
+
+from rise.hardware.declarations import (
+    Contraction,
+)
+from rise.ir.errors import ScheduleError
+from rise.ir.indexed import Gen, Store
+from rise.ir.lowered import (
+    AsMatrix,
+    FoldTiles,
+    Fused,
+    MapFragment,
+    Mma,
+    ReduceFragment,
+    Tile,
+    Tiled,
+)
+from rise.ir.sizes import Axis
+from rise.ir.terms import Term
+
+# What a thread needs beside its fragments.
+BASE_REGISTERS = 32
+
+
+def require(holds: object, term: Term, condition: str) -> None:
+    if not holds:
+        raise ScheduleError(f"{term.keyword}: {condition}")
+
+
+def axes_of(tile: Term) -> tuple[Axis, ...]:
+    match tile:
+        case AsMatrix(inner) | FoldTiles(body=inner) | Store(body=inner) | Fused(inner):
+            return axes_of(inner)
+        case Gen(axes) | Tiled(axes) | Tile(axes) | MapFragment(axes) | Mma(axes=axes) | ReduceFragment(axes):
+            return axes
+    raise ScheduleError(f"{tile.keyword}: is not a tile")
+
+
+def contraction_of(term: Mma) -> Contraction:
+    assert isinstance(term.primitive, Contraction)
+    return term.primitive
