@@ -6,6 +6,7 @@ Terms are hash-consed DAGs. A term checks its own type when it is built, so an i
 
 from __future__ import annotations
 
+import importlib
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -126,6 +127,10 @@ class Term(_Node):
         from rise.ir.printer import show
 
         return show(self)
+
+    def _repr_svg_(self) -> Any:
+        # By name, since drawing lies above this layer and only a notebook needs it.
+        return importlib.import_module("rise.drawing.terms").term_diagram(self)._repr_svg_()
 
 
 def free_in(terms: Iterable[Term]) -> frozenset[Name]:
