@@ -3,7 +3,7 @@ BIN := .venv/bin
 EXTRAS := dev$(shell nvidia-smi -L >/dev/null 2>&1 && echo ,cuda)
 INSTALLED := .venv/installed-$(EXTRAS)
 
-.PHONY: test lint demo bench fuzz sanitize
+.PHONY: test lint demo bench fuzz sanitize notebooks docs
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 8 $(ARGS)
@@ -32,6 +32,12 @@ sanitize: $(INSTALLED)
 	set -e; for tool in memcheck racecheck; do for example in "-m rise demo" examples/*.py examples/*/*.py; do \
 		RISE_DEVICE=cuda compute-sanitizer --tool $$tool --error-exitcode 1 $(BIN)/python $$example; \
 	done; done
+
+notebooks: $(INSTALLED)
+	$(BIN)/python notebooks/refresh.py $(ARGS)
+
+docs: $(INSTALLED)
+	$(BIN)/python docs/write_rules.py
 
 $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
