@@ -5,9 +5,11 @@ from __future__ import annotations
 import dataclasses
 import heapq
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 from rise.compiler import Request
+from rise.ir.indexed import Checked, Store
+from rise.ir.normalise import normalise
 from rise.ir.sizes import Size, Symbol, substitute, typical
 from rise.ir.terms import Lambda
 from rise.ir.types import Memory, Type, dense, dense_strides, leaf_types, shape_of
@@ -89,7 +91,8 @@ class Family:
                 term = trace(pattern.types(request))
                 self._patterns.setdefault(pattern.sizes, pattern)
                 if is_instance(request.term, term, values):
-                    return dataclasses.replace(request, term=term, memories=_memories(request, term, pattern)).best()
+                    general = dataclasses.replace(request, term=term, memories=_memories(request, term, pattern))
+                    return _unchecked_if_proved(general.best(), request.term)
             except Exception:  # the function may raise anything on meeting a symbol
                 self._failed.add(pattern.sizes)
         return None
@@ -107,6 +110,13 @@ class Family:
             least = min(other for other, theirs in zip(extents, changes, strict=True) if theirs == change)
             sizes.append(Symbol(f"size{changes.index(change)}") + (extent - least) if any(change) else extent)
         return _Pattern(tuple(sizes), self._own[neighbours[0]])
+
+
+def _unchecked_if_proved(shared: Compiled, concrete: Lambda) -> Compiled:
+    """An index such as -1 is in range at these sizes but not at all. To check it, a call would wait for the device."""
+    if shared.plan.fault is None or isinstance(cast(Store, normalise(concrete).body).body, Checked):
+        return shared
+    return dataclasses.replace(shared, plan=dataclasses.replace(shared.plan, fault=None))
 
 
 def _memories(request: Request, term: Lambda, pattern: _Pattern) -> Memories:

@@ -1,5 +1,7 @@
 """A program that meets many shapes moves to symbolic sizes, and its results stay the same."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -19,7 +21,7 @@ def compiled(monkeypatch):
 
     def best(request):
         asked.add(", ".join(str(param.type) for param in request.term.params))
-        return request
+        return SimpleNamespace(term=request.term, plan=SimpleNamespace(fault=None))
 
     def bound(kernel, args):
         return lambda args, out: rise.evaluate(kernel._compiled.term, *args, *kernel._captured)
@@ -136,3 +138,17 @@ def test_real_kernels_are_shared_in_any_layout(monkeypatch, view):
         )
         assert_array_equal(program(array).numpy(), host + host.shape[1])
     assert len(plans) == 2
+
+
+def test_a_shared_kernel_checks_only_the_indices_that_need_it(monkeypatch):
+    monkeypatch.setattr(families, "FEW_SHAPES", 1)
+    plans, bound = [], Kernel.bound
+    monkeypatch.setattr(Kernel, "bound", lambda kernel, args: plans.append(kernel.plan) or bound(kernel, args))
+    last, chosen = rise.program(lambda x: x[-1]), rise.program(lambda x, place: x[place])
+    assert [(last(numbers(n)), chosen(numbers(n), 2)) for n in (4, 6)] == [(3, 2), (5, 2)]
+    assert [(str(plan.argument_types[0]), plan.fault is None) for plan in plans[2:]] == [
+        ("[size0]i32", True),
+        ("[size0]i32", False),
+    ]
+    with pytest.raises(IndexError):
+        chosen(numbers(7), 7)
