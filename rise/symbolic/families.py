@@ -82,7 +82,7 @@ class Family:
 
     def shared(self, extents: Extents, request: Request, trace: Callable[[list[Type]], Lambda]) -> Compiled | None:
         """A kernel with symbolic sizes that does just what `request` asks, unless the shape is to have its own."""
-        if extents in self._own or len(self._own) < FEW_SHAPES or winners._load(winners._key(request)):
+        if extents in self._own or len(self._own) < FEW_SHAPES or winners.is_tuned(request):
             return None
         for pattern in [*self._patterns.values(), self._proposed(extents)]:
             if pattern.sizes in self._failed or not (values := pattern.bound(extents)):
