@@ -21,7 +21,7 @@ from rise.ir.terms import Lambda, Term, table
 from rise.ir.types import leaf_types, scalar_of, shape_of
 from rise.ir.values import assemble, leaves_of
 from rise.lang.narrowing import Narrowing
-from rise.runtime.describe import signature
+from rise.runtime.describe import remember, signature
 from rise.runtime.executable import Call, Executable
 from rise.runtime.files import write_whole
 from rise.runtime.host import to_host
@@ -170,9 +170,7 @@ class Kernel:
                 raise RiseTypeError(f"the kernel takes ({', '.join(names)}), but was given {given}")
             args += tuple(named[name] for name in names[len(args) :])
         key = signature(args)
-        if key not in self._calls:
-            self._calls[key] = self.bound(args)
-        return self._calls[key](args, out)
+        return (self._calls.get(key) or remember(self._calls, key, self.bound(args)))(args, out)
 
     def bound(self, args: tuple[Any, ...]) -> Call:
         """The quickest way to call it with any arguments that have the signature of these."""

@@ -9,14 +9,14 @@ import inspect
 import itertools
 import sys
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.terms import Term
 from rise.ir.types import Type
 from rise.lang.outlines import map_leaves
 from rise.lang.trace import Argument, Traced, trace, tracing
-from rise.runtime.describe import describe, signature
+from rise.runtime.describe import describe, remember, signature
 
 # `import rise` stays quick because what compiles and runs a program is imported when it is first needed.
 if TYPE_CHECKING:
@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     from rise.symbolic.families import Extents, Family
     from rise.variants import Variants
 
-_MOST_SIGNATURES = 1024
 _NO_CALL: tuple[Callable[[], bool], None] = bool, None
-Known = TypeVar("Known")
 
 
 class Program:
@@ -63,7 +61,7 @@ class Program:
             key = signature(args)
         known = self._calls.get(key)
         if known is None or not known[0]():
-            known = _remember(self._calls, key, self._bind(args, keywords))
+            known = remember(self._calls, key, self._bind(args, keywords))
         if not keywords:
             self._latest = known[0], getattr(known[1], "attempt", None)
         return known[1](args, out)
@@ -94,7 +92,7 @@ class Program:
 
         kind, extents = kind_and_extents([param.type for param in request.term.params[: len(request.parameters)]])
         key = kind, _constants_key(keywords)
-        return self._families.get(key) or _remember(self._families, key, Family()), extents
+        return self._families.get(key) or remember(self._families, key, Family()), extents
 
     def trace(self, /, *args: Any, **keywords: Any) -> Term:
         """The typed term for arguments like these."""
@@ -204,7 +202,7 @@ class Program:
         if traced is None or not traced.is_current():
             types = types or [describe(arg).type for arg in args]
             arguments = [*map(Argument, types, map_leaves(_weakness, args))]
-            traced = _remember(self._traces, key, trace(self._function, arguments, keywords))
+            traced = remember(self._traces, key, trace(self._function, arguments, keywords))
         return traced
 
     def _request(self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None) -> tuple[Traced, Request]:
@@ -251,13 +249,6 @@ def _kernel(compiled: Compiled, traced: Traced) -> Kernel:
 
 def _as_rules(rules: Any) -> tuple[Any, ...]:
     return tuple(rules) if isinstance(rules, Iterable) else (rules,)
-
-
-def _remember(memory: dict[Hashable, Known], key: Hashable, value: Known) -> Known:
-    if len(memory) >= _MOST_SIGNATURES:
-        memory.clear()
-    memory[key] = value
-    return value
 
 
 def _constants_key(keywords: dict[str, Any]) -> Hashable:

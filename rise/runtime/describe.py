@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from rise.runtime.arrays import DeviceArray
 from rise.runtime.exchange import Exchange
 from rise.runtime.interop import library_of_class
 from rise.runtime.views import uploaded_strides
+
+_MOST_SIGNATURES = 1024
+Known = TypeVar("Known")
 
 
 @dataclass(frozen=True)
@@ -91,3 +94,11 @@ _KEY_MAKERS = _KeyMakers(
         dict: lambda fields: (dict, *fields, *map(_key, fields.values())),
     }
 )
+
+
+def remember(memory: dict[Hashable, Known], key: Hashable, value: Known) -> Known:
+    """For what is kept by signature, of which there may be no end."""
+    if len(memory) >= _MOST_SIGNATURES:
+        memory.clear()
+    memory[key] = value
+    return value

@@ -41,6 +41,10 @@ def tuned_or_best(request: Request) -> Compiled:
     return _replayed(request, record) if record else request.best()
 
 
+def is_tuned(request: Request) -> bool:
+    return bool(_load(_key(request)))
+
+
 def remember(request: Request, name: str, winner: Compiled) -> None:
     """`name` is the same for all shapes of one program."""
     derivation = winner.derivation.to_data()
