@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
 
 # Nobody can read a larger picture, and its layout cannot be interrupted.
 MOST_NODES, MOST_ARROWS = 120, 240
+# Graphviz places a point in each row that an arrow crosses, and takes a minute over several thousand.
+MOST_ROWS_CROSSED = 600
 
 
 class Colour(Enum):
@@ -56,9 +58,23 @@ class Diagram(Box):
     def is_too_large(self) -> bool:
         return len(self.arrows) > MOST_ARROWS or len([*self.nodes()]) > MOST_NODES
 
+    @property
+    def rows_crossed(self) -> int:
+        """By all its arrows together, if everything stands as near the top as it can."""
+        import networkx
+
+        within = {node: box for box in self.members if isinstance(box, Box) and box.abreast for node in box.members}
+        ends = [(within.get(arrow.tail, arrow.tail), arrow.head) for arrow in self.arrows if not arrow.backwards]
+        acyclic = networkx.condensation(networkx.DiGraph(ends))
+        rows = {part: row for row, parts in enumerate(networkx.topological_generations(acyclic)) for part in parts}
+        part_of = acyclic.graph["mapping"]
+        # An arrow within a cycle may cross all of it.
+        sizes = Counter(part_of.values())
+        return sum(rows[part_of[head]] - rows[part_of[tail]] or sizes[part_of[head]] for tail, head in ends)
+
     def _repr_svg_(self) -> str | None:
         """None makes a notebook show the text form."""
-        if self.is_too_large:
+        if self.is_too_large or self.rows_crossed > MOST_ROWS_CROSSED:
             return None
         try:
             from rise.drawing.graphviz import svg_of

@@ -20,7 +20,8 @@ _BOX_COLOURS = "#f3f5f7", "#e4e8ec"
 
 def svg_of(diagram: Diagram) -> str:
     graph = AGraph(directed=True, strict=False, compound=True, newrank=True, nodesep=0.15, ranksep=0.3, **_FONT)
-    graph.graph_attr.update(label=_escaped(diagram.heading), labelloc="t", pad=0.1, labeljust="l", **diagram.layout)
+    graph.graph_attr.update(diagram.layout, label=_escaped(diagram.heading), labelloc="t", labeljust="l")
+    graph.graph_attr.update(pad=0.1, dpi=60)
     graph.node_attr.update(shape="box", style="rounded,filled", color=_GREY, height=0.3, margin=0.05, **_FONT)
     graph.edge_attr.update(color=_GREY, fontcolor=_GREY, arrowsize=0.6, **_FONT | {"fontsize": 9})
     names: dict[Node | Box, str] = {}
@@ -31,7 +32,7 @@ def svg_of(diagram: Diagram) -> str:
         svg = graph.draw(format="svg", prog="dot").decode()
     # Comments and titles hold only the names made up here, which a browser would show as tooltips.
     svg = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n", "", svg[svg.index("<svg") :])
-    # Labels with two styles are not centred by the viewer, so they drift where its font differs from this machine's.
+    # Details are styled here, since Graphviz's own styled labels lose their centring where the viewer's font differs.
     return svg.replace("</text>\n<text ", f'</text>\n<text style="font-size: 10px; fill: {_GREY}" ')
 
 

@@ -64,8 +64,7 @@ class _Builder:
         self.diagram.arrows += (Arrow(x, node, f"{reads[x]} reads" * (reads[x] > 1)) for x in sources)
 
     def _add_loop(self, box: Box, bind: Bind, loop: Loop) -> None:
-        steps = "a run-time number of" if loop.times else f"{'at most ' * bool(loop.until)}{loop.axis.extent}"
-        box.members.append(inside := Box(f"{steps} steps"))
+        box.members.append(inside := Box("loop" if loop.times or loop.until else f"{loop.axis.extent} steps"))
         states = [self.add_node(inside, [state]) for state in loop.states]
         ends: dict[str, Any] = {}
         for name in loop.subterms:

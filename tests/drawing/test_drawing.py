@@ -1,3 +1,4 @@
+import dataclasses
 import subprocess
 import sys
 from xml.etree import ElementTree
@@ -11,6 +12,8 @@ import rise
 from rise.drawing.diagram import MOST_NODES, Box, Colour
 from rise.drawing.egraphs import egraph_diagram
 from rise.drawing.terms import term_diagram
+from rise.rules.tiling import vectorise
+from rise.strategies import saturate
 
 SQUARE = rise.Array((512, 512), rise.f16)
 IMAGE = rise.Array((2048, 2048), rise.u8)
@@ -65,17 +68,22 @@ def test_a_long_term_is_shown_as_text_without_being_walked():
     assert set(shown(term)) == {"text/plain"}
 
 
+def test_a_term_with_many_long_arrows_is_shown_as_text():
+    lets = "".join(f"let t{n + 1} = exp(t{n}) * t{n // 8};" for n in range(44))
+    term = rise.parse(f"fun(t0: f32) => {lets} t44")
+    assert not term_diagram(term).is_too_large
+    assert set(shown(term)) == {"text/plain"}
+
+
 @pytest.mark.parametrize("name", ["<script>alert(1)</script>", "a&amp;b", r"\N\G\l", 'x"];y->z', "<b>é</b>"])
 def test_a_name_stays_text(name):
     records = np.zeros(100, [(name, "f4")])
     kernel = rise.program(lambda p: p[name] * 2).compile(records)
     assert f"[100]{{{name}: f32}}" in texts(kernel.stage_graph)
 
-    @rise.rule((rise.Size("k"),), name=name)
-    def doubled(x):
-        return x * 2, x + x
-
-    assert texts(rise.program(lambda x: x * 2).compile(VECTOR, rules=[doubled]).searches[0])
+    renamed = dataclasses.replace(vectorise, name=name)
+    kernel = rise.program(lambda x: x * 2).compile(VECTOR, strategy=saturate(["tile", renamed]))
+    assert f"by {name}" in texts(kernel.searches[0])
 
 
 def test_a_name_that_cannot_be_printed_is_escaped():
