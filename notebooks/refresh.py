@@ -7,6 +7,7 @@ from pathlib import Path
 
 import nbformat
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 NOTEBOOKS = sorted(Path(__file__).parent.glob("*.ipynb"))
 
@@ -15,7 +16,10 @@ def executed(path: Path) -> nbformat.NotebookNode:
     """With fresh outputs, and nothing about when or where it ran."""
     notebook = nbformat.read(path, as_version=4)
     folder = {"metadata": {"path": path.parent}}
-    NotebookClient(notebook, resources=folder, record_timing=False, coalesce_streams=True).execute()
+    # Sockets in a private folder cannot clash with those of another run, as ports can.
+    with tempfile.TemporaryDirectory() as sockets:
+        config = Config(KernelManager={"transport": "ipc", "ip": f"{sockets}/kernel"})
+        NotebookClient(notebook, config=config, resources=folder, record_timing=False, coalesce_streams=True).execute()
     notebook.metadata.language_info = {"name": "python", "pygments_lexer": "ipython3"}
     return notebook
 
