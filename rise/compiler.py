@@ -52,12 +52,7 @@ class Request:
         # A kernel that comes from the cache needs none of the compiler.
         from rise.strategies.driver import lower
 
-        lowering, _ = lower(self._problem(), self.strategy)
-        if any(step.written for step in lowering.derivation.steps) and not isinstance(self.strategy, Derivation):
-            from rise.checks.programs import check_lowered
-
-            check_lowered(self.term, lowering.term)
-        return self._emitted(lowering)
+        return self._emitted(lower(self._problem(), self.strategy)[0])
 
     def replayed(self, derivation: Derivation) -> Compiled:
         return dataclasses.replace(self, strategy=derivation).derived()
@@ -104,6 +99,10 @@ class Request:
     def _emitted(self, lowering: Lowering) -> Compiled:
         from rise.backend.emit import emit
 
+        if lowering.derivation.rules or not isinstance(self.strategy, Derivation | None):
+            from rise.checks.rules import require_faithful
+
+            require_faithful(self.term, lowering, lambda: self.history(lowering.derivation))
         plan, surveys = emit(lowering.term, self.target, str(lowering.derivation), conditions(self.term))
         derivation = dataclasses.replace(lowering.derivation, origin=self)
         return Compiled(plan, lowering.term, derivation, lowering.predicted_ms, self.parameters, self.target, surveys)

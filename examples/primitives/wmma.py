@@ -7,19 +7,19 @@ import rise
 PRELUDE = """
 #include <mma.h>
 namespace wmma = nvcuda::wmma;
-template <class Order> using A = wmma::fragment<wmma::matrix_a, 16, 16, 16, half, Order>;
-template <class Order> using B = wmma::fragment<wmma::matrix_b, 16, 16, 16, half, Order>;
-using C = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
+template <class Order> using A16 = wmma::fragment<wmma::matrix_a, 16, 16, 16, half, Order>;
+template <class Order> using B16 = wmma::fragment<wmma::matrix_b, 16, 16, 16, half, Order>;
+using C16 = wmma::fragment<wmma::accumulator, 16, 16, 16, float>;
 """
 # rise writes `row` or `col` for each $order, as the tile lies in shared memory.
 LOAD = "wmma::load_matrix_sync(*(%s<wmma::${order}_major>*)fragment, (const half*)tile, pitch);"
-STORE = "wmma::store_matrix_sync(tile, *(const C*)fragment, pitch, wmma::mem_row_major);"
-MULTIPLY = "wmma::mma_sync(*(C*)c, *(A<wmma::${a_order}_major>*)a, *(B<wmma::${b_order}_major>*)b, *(C*)c);"
+STORE = "wmma::store_matrix_sync(tile, *(const C16*)fragment, pitch, wmma::mem_row_major);"
+MULTIPLY = "wmma::mma_sync(*(C16*)c, *(A16<wmma::${a_order}_major>*)a, *(B16<wmma::${b_order}_major>*)b, *(C16*)c);"
 
 
 @rise.primitive(
-    rise.Opaque((16, 16), rise.f16, LOAD % "A", registers=8),
-    rise.Opaque((16, 16), rise.f16, LOAD % "B", registers=8),
+    rise.Opaque((16, 16), rise.f16, LOAD % "A16", registers=8),
+    rise.Opaque((16, 16), rise.f16, LOAD % "B16", registers=8),
     rise.Opaque((16, 16), rise.f32, STORE),
     level="warp",
     cuda=MULTIPLY,

@@ -86,6 +86,7 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         case Combine():
             require(frame.level == "grid", term, "is a whole stage")
             require(not term.private or (term.copies and commutative_name(term.op)), term, "has no private copies")
+            require(term.private or not term.copies, term, "only a private one has copies")
             private = typical_elements(term.type) * scalar_of(term.type).bytes * (term.copies or 0) * term.private
             return [None, frame, frame._replace(private_bytes=private)]
         case Reshape(body):
@@ -118,7 +119,9 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             return [_units(term, frame)]
         case FoldTiles(axes, sizes=shape):
             require(frame.level == "block" and not frame.sink, term, "gives a block's fragment")
-            require(shape is not None, term, "has no sizes")
+            require(shape is not None and all(shape), term, "has no sizes")
+            stages = term.stages if isinstance(term, Pipeline) else None
+            require(stages is None or 1 < stages <= MOST_STAGES, term, f"needs 2 to {MOST_STAGES} stages")
             ahead = ("producer" if term.producer else "threads") if isinstance(term, Pipeline) else ""
             require(ahead == "producer" or not frame.cluster, term, "only a producer's copies serve a cluster")
             require(ahead != "producer" or frame.target.producers, term, f"{frame.target.name} has no producers")
@@ -356,7 +359,7 @@ def check(term: Term, frame: Frame) -> int:
         )
         require(fused and launches[0].threads == launches[1].threads, term, "needs blocks of fused stages, of one size")
     if isinstance(term, Pipeline):
-        require(term.stages and 1 < term.stages <= MOST_STAGES, term, f"needs 2 to {MOST_STAGES} stages")
+        require(term.stages, term, "has no sizes")
         return sum(needs) * (term.stages or 0)
     if isinstance(term, MapBlocks):
         room = usable_shared_bytes(frame.target) - frame.private_bytes

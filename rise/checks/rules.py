@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import itertools
 import math
 import weakref
@@ -11,21 +12,27 @@ from typing import Any
 
 import numpy as np
 
-from rise.checks.programs import Counterexample, disagreement, random_arguments
-from rise.hardware.targets import TARGETS
+from rise.checks.programs import Counterexample, disagreement, lowering_error, random_arguments
+from rise.hardware.targets import TARGETS, target_named
 from rise.ir import sizes
-from rise.ir.errors import RiseIndexError, RuleError, ShapeError
+from rise.ir.build import replace
+from rise.ir.errors import RiseIndexError, RuleError, ShapeError, StrategyError
+from rise.ir.indexed import Read, Red
 from rise.ir.sizes import Symbol
-from rise.ir.terms import Lambda
-from rise.ir.types import F16, F32, I32, array_of, shape_of
+from rise.ir.terms import Lambda, Term, Var
+from rise.ir.traverse import postorder
+from rise.ir.types import F16, F32, I32, ScalarType, array_of, shape_of
 from rise.lang.trace import Argument, trace
 from rise.rules.registry import BUILT_IN
 from rise.rules.rule import Rule
 from rise.rules.surface import Instance, SurfaceRule
-from rise.strategies.derivation import Step, applied, sites
-from rise.strategies.lowering import Lowerer, Problem, with_stages
+from rise.strategies.derivation import Step, applied, sites, subterm
+from rise.strategies.history import History
+from rise.strategies.lowering import Lowerer, Lowering, Problem, with_stages
 
 TRIALS, MOST_ELEMENTS, MOST_DRAWS = 24, 1 << 21, 3000
+# A rule without sizes gets this many times the trials, as each tests one value.
+SCALAR_TRIALS = 8
 # Short lengths come first, so that a counterexample is small.
 _LENGTHS = (*range(5), *range(5, 34, 2), 6, 8, 12, 16, 24, 32, 48, 96, 100, *(1 << n for n in range(6, 21)))
 _SAMPLES: Sequence[Callable[..., Any]] = (
@@ -100,18 +107,58 @@ def _of_instance(instance: Instance, trials: int, random: np.random.Generator) -
         arrays = (math.prod(sizes.typical(sizes.substitute(n, known)) for n in shape) for shape in shapes)
         return max(*arrays, math.prod(known.values()) // 8)
 
+    mentioned = [n * times + step for n in _numbers_in(instance.where) for times, step in ((1, 0), (1, 1), (2, 0))]
     for draw in range(MOST_DRAWS):
-        # Longer ones are drawn only when the conditions keep refusing the short.
-        reach = min(4 + draw, 29) if draw < 4 * trials else len(_LENGTHS)
-        known = {symbol: _LENGTHS[random.integers(reach)] for symbol in instance.symbols}
+        # A few are long enough to wrap a byte. Any longer are drawn only when the conditions keep refusing the short.
+        lengths = _LENGTHS[: min(4 + draw, 29)] if draw < 4 * trials else (*_LENGTHS, *mentioned * 8)
+        known = {symbol: lengths[random.integers(len(lengths))] for symbol in instance.symbols}
+        if known and draw % 3 == 2 and draw > trials // 2:
+            known[instance.symbols[draw // 3 % len(known)]] = int(random.choice([384, 515, *mentioned]))
         if elements(known) <= MOST_ELEMENTS and instance.holds(known):
             found.append(known)
-        if len(found) == trials or sum(map(elements, found)) > 2 * MOST_ELEMENTS:
+        if len(found) == trials * (1 if known else SCALAR_TRIALS) or sum(map(elements, found)) > 2 * MOST_ELEMENTS:
             break
     for known in sorted(found, key=lambda known: (0 in known.values(), elements(known))):
         values = {symbol.name: value for symbol, value in known.items()} | dict(instance.parameters)
         types = dict.fromkeys(str(param.type).rpartition("]")[2] for param in instance.programs[0].params)
         yield *instance.programs, known, f" for {', '.join([*types, *(f'{name} = {x}' for name, x in values.items())])}"
+
+
+def _numbers_in(condition: Any) -> list[int]:
+    """The lengths that a condition may be about."""
+    if not inspect.isfunction(condition):
+        return []
+    outside = inspect.getclosurevars(condition)
+    values = (*condition.__code__.co_consts, *outside.nonlocals.values(), *outside.globals.values())
+    return [n for value in values for n in (value if isinstance(value, tuple) else [value]) if type(n) is int and n > 0]
+
+
+def require_faithful(program: Lambda, lowering: Lowering, history: Callable[[], History]) -> None:
+    """Checks what no earlier test has seen: hand-written terms, and these uses of users' rules on the index form."""
+    unseen = {x.name: x for x in lowering.derivation.rules if isinstance(x, Rule) and not isinstance(x, SurfaceRule)}
+    suspects = dict.fromkeys(step.rule for step in lowering.derivation.steps if step.written or step.rule in unseen)
+    for step, before, _, _ in history() if suspects.keys() & unseen else ():
+        if step.rule in unseen and (
+            found := _scalar_error(subterm(before, step.site), unseen[step.rule], step, lowering)
+        ):
+            raise RuleError(f"the rule {step.rule} does not hold where it was used:\n{found}")
+    if suspects and (found := lowering_error(program, lowering.term)):
+        error = RuleError if suspects.keys() & unseen else StrategyError
+        raise error(f"what {' or '.join(suspects)} gives, on the right, does not mean what the program does:\n{found}")
+
+
+def _scalar_error(left: Term, rule: Rule, step: Step, lowering: Lowering) -> Counterexample | None:
+    """For a use that is plain arithmetic on elements, however large their arrays."""
+    sides = left, *rule.apply(left, target_named(lowering.derivation.target))[step.choice :][:1]
+    parts = postorder(*sides, children=lambda term: () if isinstance(term, Read | Red) else term.children)
+    leaves = [part for part in parts if isinstance(part, Read | Red | Var) and isinstance(part.type, ScalarType)]
+    variables: dict[Term, Term] = {leaf: Var(f"x{n}", leaf.type) for n, leaf in enumerate(leaves)}
+    programs = [Lambda(tuple(variables.values()), replace(side, variables)) for side in sides]  # type: ignore[arg-type]
+    if len(programs) < 2 or any(x.free for x in programs) or not set(leaves) <= set(postorder(left)):
+        return None
+    random, types = np.random.default_rng(0), [leaf.type for leaf in leaves]
+    trials = (disagreement(programs[0], programs[1], random_arguments(types, {}, random)) for _ in range(TRIALS))
+    return next(filter(None, trials), None)
 
 
 def _samples() -> Iterator[Lambda]:

@@ -186,9 +186,8 @@ class ThreadPrimitive(Instruction):
     @cached_property
     def _program(self) -> Lambda:
         for type_ in self.operands:
-            count, whole = sizes.product(shape_of(type_)), per_word(scalar_of(type_)) if shape_of(type_) else 1
-            if not isinstance(count, int) or not 0 < count <= MOST_ELEMENTS or count % whole:
-                raise RuleError(f"{self.name}: {type_} is not 1 to {MOST_ELEMENTS} elements that fill whole words")
+            if not isinstance(count := sizes.product(shape_of(type_)), int) or not 0 < count <= MOST_ELEMENTS:
+                raise RuleError(f"{self.name}: {type_} does not have 1 to {MOST_ELEMENTS} elements")
         return normalise(trace(self.meaning, [Argument(type_) for type_ in self.operands], {}).term)
 
     @property
@@ -209,7 +208,7 @@ class ThreadPrimitive(Instruction):
         for param in self.parameters:
             scalar, count = scalar_of(param.type), typical_elements(param.type)
             each = per_word(scalar) if shape_of(param.type) else 1
-            found.append([Var(f"{param.name}.{n}", WORD if each > 1 else scalar) for n in range(count // each)])
+            found.append([Var(f"{param.name}.{n}", WORD if each > 1 else scalar) for n in range(-(-count // each))])
         return found
 
     @cached_property

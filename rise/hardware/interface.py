@@ -89,6 +89,8 @@ def _generations(targets: str | Sequence[str]) -> Container[int]:
 def _for_a_thread(operands: Sequence[Any], cuda: str, rate: float, common: dict[str, Any]) -> Instruction:
     if any(isinstance(operand, Fragment | Opaque) for operand in operands):
         raise RuleError(f'{common["name"]}: a primitive on fragments needs level="warp" or "warpgroup"')
+    if not re.search(r"\breturn\b", cuda):
+        raise RuleError(f"{common['name']}: its CUDA text is the body of a function, and must return the result")
     return ThreadPrimitive(**common, operands=tuple(map(type_of_spec, operands)), cuda=cuda, rate=rate)
 
 

@@ -15,8 +15,6 @@ from rise.ir.types import shape_of
 
 # A loop of no more steps than this counts as part of an element's arithmetic.
 SHORT_LOOP = 32
-# An array far larger than its sources is not stored if its reduction has so few steps, or if it has so many elements.
-FEW_STEPS, UNSTORABLE = 8, 1 << 31
 
 
 @lru_cache(maxsize=1024)

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import get_args
 
 from rise.ir import sizes
-from rise.ir.build import TRUE, at_axes, instantiate, items, op, replace, size_of, zero
+from rise.ir.build import TRUE, at_axes, instantiate, items, op, operator_of, replace, size_of, zero
 from rise.ir.indexed import Red
 from rise.ir.operations import COMMUTATIVE
 from rise.ir.ranking import RankingName, ranking
@@ -70,6 +70,19 @@ def side_by_side(reductions: Sequence[Red]) -> Red:
         results += items(instantiate(each.op.body, each.op.params, arguments))
         operands += items(instantiate(each.body, each.axes, at_axes(first.axes)))
     return first.replace(op=Lambda(params, Tuple(tuple(results))), body=Tuple(tuple(operands)), init=starts)
+
+
+def apart(reduction: Red) -> list[Red]:
+    """The inverse of `side_by_side`, if each scalar of the tuple has a commutative operation to itself."""
+    found = []
+    parts = (reduction.op.body, *reduction.op.params, reduction.body, reduction.init)
+    for result, a, b, body, init in (
+        zip(*map(items, parts), strict=True) if isinstance(reduction.type, TupleType) else ()
+    ):
+        if not (isinstance(result, Op) and result.name in COMMUTATIVE and set(result.args) == {a, b}):
+            return []
+        found.append(reduction.replace(op=operator_of(result.name, scalar_of(result.type)), body=body, init=init))
+    return found
 
 
 def written_out(reduction: Red) -> Term:

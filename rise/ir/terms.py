@@ -222,6 +222,8 @@ class Op(Term, keyword="op"):
     subterms = ("args",)
 
     def infer(self) -> Type:
+        if not all(isinstance(arg, Term) for arg in self.args):
+            raise RiseTypeError(f"{self.name}: its operands are terms; `const` makes one of a number")
         return result_type(self.name, [arg.type for arg in self.args])
 
 

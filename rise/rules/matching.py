@@ -6,11 +6,12 @@ import itertools
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from rise.ir import sizes
 from rise.ir.accesses import space_of
-from rise.ir.build import commutative_name, op, rebuilt, size_of, substitute, unused_name, zero
+from rise.ir.build import commutative_name, instantiate, op, rebuilt, replace, size_of, substitute, unused_name, zero
 from rise.ir.indexed import Gen, Read
 from rise.ir.operations import COMMUTATIVE
 from rise.ir.sizes import Axis, Binary, Size, Symbol
@@ -113,9 +114,12 @@ def _each(value: Any, change: Any) -> Any:
     return tuple(map(change, value)) if isinstance(value, tuple) else value and change(value)
 
 
-def matches_of(pattern: Gen, term: Term) -> Iterator[Match]:
-    """The variables that are free in `pattern` are its parameters. The likeliest reading of `term` comes first."""
-    walks = itertools.islice(_walk([(pattern.body, term, {})], pattern.free), MOST_ORDERS)
+def matches_of(pattern: Gen, term: Term, stages: Mapping[Term, Gen] = MappingProxyType({})) -> Iterator[Match]:
+    """The variables that are free in `pattern` are its parameters. The likeliest reading of `term` comes first.
+
+    Where the pattern asks for more than a read of one of `stages`, it is matched against what that stage computes.
+    """
+    walks = itertools.islice(_walk([(pattern.body, term, {})], pattern.free, stages), MOST_ORDERS)
     for pairs in walks:
         # The back end finds elements of tiles and fragments by position, whatever their indices say.
         if any(space_of(name) in ("shared", "registers") for name in term.free if isinstance(name, Var)):
@@ -127,7 +131,9 @@ def matches_of(pattern: Gen, term: Term) -> Iterator[Match]:
                 yield found
 
 
-def _walk(todo: list[tuple[Term, Term, dict[Name, Name]]], parameters: frozenset[Name]) -> Iterator[list[_Pair]]:
+def _walk(
+    todo: list[tuple[Term, Term, dict[Name, Name]]], parameters: frozenset[Name], stages: Mapping[Term, Gen]
+) -> Iterator[list[_Pair]]:
     pairs, seen = [], set()
     while todo:
         pattern, term, names = todo.pop()
@@ -136,6 +142,8 @@ def _walk(todo: list[tuple[Term, Term, dict[Name, Name]]], parameters: frozenset
         seen.add(key)
         if pattern.type is not term.type and isinstance(pattern.type, ScalarType):
             return
+        while isinstance(term, Read) and term.array in stages and not _parameter(pattern, parameters):
+            term = instantiate(stages[term.array].body, stages[term.array].axes, term.indices)
         if isinstance(pattern, Lambda) and commutative_name(pattern):
             if commutative_name(pattern) != commutative_name(term):
                 return
@@ -149,7 +157,7 @@ def _walk(todo: list[tuple[Term, Term, dict[Name, Name]]], parameters: frozenset
         elif isinstance(pattern, Op) and pattern.name in COMMUTATIVE and len(set(term.children)) > 1:
             for order in (term.children, term.children[::-1]):
                 rest = [*todo, *((a, b, names) for a, b in zip(pattern.args, order, strict=True))]
-                yield from (pairs + later for later in _walk(rest, parameters))
+                yield from (pairs + later for later in _walk(rest, parameters, stages))
             return
         else:
             bound = dict(zip(pattern.bound, term.bound, strict=True))
@@ -247,7 +255,9 @@ def _piece(term: Term, places: Sequence[Size], names: Sequence[Name]) -> _Piece 
         if isinstance(place, int):
             fixed[n] = place
         elif not steady:
-            return None
+            # A reversal, a clamp or a wrap is taken as a whole.
+            axes[n] = Axis(f"#{n}", sizes.LARGEST_SIZE), 0
+            term = replace(term, {Idx(place): Idx(axes[n][0])})
         else:
             axis = max(steady, key=lambda axis: sizes.typical(axis.extent))
             axes[n] = axis, sizes.substitute(place, dict.fromkeys(own, 0))

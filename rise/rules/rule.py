@@ -10,7 +10,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from rise.hardware.targets import Target
-from rise.ir.errors import RiseTypeError
+from rise.ir.errors import RiseTypeError, RuleError
 from rise.ir.terms import Term
 
 
@@ -46,6 +46,13 @@ def pattern_of(term: Term, holes: Mapping[Any, str]) -> Pattern | Hole:
     return like(type(term), **fields)
 
 
+def _holes(pattern: Any) -> list[str]:
+    parts = [part for _, part in pattern.fields] if isinstance(pattern, Pattern) else pattern
+    if isinstance(parts, tuple | list):
+        return [name for part in parts for name in _holes(part)]
+    return [pattern.name] if isinstance(pattern, Hole) else []
+
+
 def matches(pattern: Any, value: Any, found: dict[str, Any]) -> bool:
     match pattern:
         case Hole(name):
@@ -57,14 +64,14 @@ def matches(pattern: Any, value: Any, found: dict[str, Any]) -> bool:
     return bool(pattern == value)
 
 
-def mismatch(pattern: Pattern, term: Term) -> str | None:
+def _mismatch(pattern: Pattern, term: Term) -> str | None:
     """In words, if it does not match."""
     if type(term) is not pattern.head:
         return f"needs a {pattern.head.keyword}, and found a {term.keyword}"
     for name, part in pattern.fields:
         if not matches(part, found := getattr(term, name), {}):
             if isinstance(part, Pattern):
-                return f"{mismatch(part, found)} as the {name} of a {term.keyword}"
+                return f"{_mismatch(part, found)} as the {name} of a {term.keyword}"
             wanted = "other parts" if isinstance(part, tuple | Term) else f"{name}={part!r}, not {found!r}"
             return f"needs a {term.keyword} with {wanted}"
     return None
@@ -93,13 +100,25 @@ class Rule:
         found: dict[str, Any] = {"target": target}
         if not matches(self.left, term, found):
             return []
-        results = list(self.right(term, **{name: found[name] for name in self._wanted}))
+        given: Any = self.right(term, **{name: found[name] for name in self._wanted})
+        results: list[Any] = [given] if isinstance(given, Term) else list(given or ())
         for result in results:
+            if not isinstance(result, Term):
+                raise RiseTypeError(f"the rule {self.name} must yield terms, not {type(result).__name__}")
             if result.type is not term.type or not result.free <= term.free:
                 raise RiseTypeError(
                     f"the rule {self.name} turned a {term.type} into a {result.type}, or into one with a new variable"
                 )
         return results
+
+    def obstacle(self, term: Term) -> tuple[str, float]:
+        """Why it gives nothing for `term`, and from 0 to 1 how near it comes."""
+        if reason := _mismatch(self.left, term):
+            return f"{self.name} {reason}", sum(
+                matches(x, getattr(term, name, ...), {})
+                for name, x in (("__class__", self.left.head), *self.left.fields)
+            ) / 10
+        return f"this does not hold of the {term.keyword} there: {self.equation}", 1
 
     def choices(self, term: Term) -> Iterable[Mapping[str, Any]]:
         """The values of its parameters, for each result of `apply`."""
@@ -115,7 +134,10 @@ def rule(
     """Makes a rule of a function, whose docstring begins with the equation."""
 
     def define(right: Callable[..., Iterable[Term]]) -> Rule:
-        return Rule(name or right.__name__, left, right, (inspect.getdoc(right) or "").partition("\n")[0], descends)
+        made = Rule(name or right.__name__, left, right, (inspect.getdoc(right) or "").partition("\n")[0], descends)
+        if unknown := set(made._wanted).difference(_holes(left), ["target"]):
+            raise RuleError(f"{made.name}: its pattern has no hole named {', '.join(sorted(unknown))}")
+        return made
 
     return define
 

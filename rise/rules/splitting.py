@@ -10,11 +10,10 @@ from rise.ir import sizes
 from rise.ir.accesses import by_locality
 from rise.ir.build import as_one, at_axes, instantiate, items, replace, unused_name
 from rise.ir.indexed import Bind, Gen, Read, Red, Store
-from rise.ir.nests import FEW_STEPS, UNSTORABLE, reductions_once, scan_in, steady_parts
+from rise.ir.nests import reductions_once, scan_in, steady_parts
 from rise.ir.operators import commutes
 from rise.ir.sizes import Axis, Size, trips
 from rise.ir.terms import Term, Tuple, Var
-from rise.ir.traverse import postorder
 from rise.ir.types import TupleType, dense, leaf_types
 from rise.rules.analysis import (
     LONG_PART,
@@ -139,20 +138,6 @@ def store_contraction(gen: Gen) -> Iterator[Term]:
             yield _stored_first(gen, axes, [nested[1]])
 
 
-@scheduling_rule(like(Gen, level="program"))
-def store_reused(gen: Gen) -> Iterator[Term]:
-    """gen(I, C[s]) = store t = gen(axes of s, s); gen(I, C[t]), for a long reduction s that another loop repeats"""
-    loops = [part for part in postorder(gen.body) if type(part) is Red and trips(part.axes) > FEW_STEPS]
-    inner = [axis for loop in loops for axis in loop.axes]
-    for loop in loops[::-1]:
-        axes = tuple(dict.fromkeys(axis for axis in (*gen.axes, *inner) if axis in loop.free))
-        lacking = [x for x in gen.axes if x not in axes and x.extent != 1 and any(x in other.free for other in loops)]
-        closed = all(name in axes or name in gen.free for name in loop.free)
-        if lacking and closed and trips(axes) <= UNSTORABLE and not scan_in(gen.body):
-            yield _stored_first(gen, axes, [loop])
-            return
-
-
 def _stored_first(gen: Gen, axes: tuple[Axis, ...], parts: Sequence[Term]) -> Store:
     scalars = tuple(item for part in parts for item in items(part))
     bind = _bind(gen, "totals", Gen(axes, as_one(scalars), "program"))
@@ -174,4 +159,4 @@ def _element(variables: Sequence[Var], axes: tuple[Axis, ...], like: Term) -> Te
     return Tuple(fields) if isinstance(like.type, TupleType) else fields[0]
 
 
-RULES = (split_reduction, store_totals, store_contraction, store_reused)
+RULES = (split_reduction, store_totals, store_contraction)

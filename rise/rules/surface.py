@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import itertools
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial, wraps
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
+from rise.hardware.targets import Target
 from rise.ir import sizes
-from rise.ir.build import FALSE
+from rise.ir.build import FALSE, size_of
 from rise.ir.errors import RiseTypeError, RuleError
 from rise.ir.indexed import Checked, Gen, Read, Store
 from rise.ir.normalise import normalise
 from rise.ir.normalise.inlining import inline_stages
 from rise.ir.patterns import Require
-from rise.ir.sizes import Size, Symbol
+from rise.ir.sizes import Axis, Size, Symbol
 from rise.ir.terms import Condition, Lambda, Op, Term, Tuple
-from rise.ir.traverse import conditions
+from rise.ir.traverse import conditions, postorder
 from rise.ir.types import ScalarType, Type, element_of, shape_of
 from rise.lang.creation import full_like
 from rise.lang.specs import f32, f64, type_of_spec
@@ -42,11 +46,13 @@ class Instance:
     conditions: Sequence[Condition]
     where: Callable[..., Any] | None
 
-    def holds(self, known: Mapping[Symbol, Size]) -> bool:
+    def holds(self, known: Mapping[Symbol, Size], assumed: Sequence[Condition] = ()) -> bool:
         """Whether these sizes are proved to meet its conditions."""
         if not known.keys() >= set(self.symbols):
             return False
-        if not all(Condition(sizes.substitute(x.value, known), x.exact, "").decided() for x in self.conditions):
+        given = {(x.value, x.exact) for x in assumed}
+        asked_of = [(sizes.substitute(x.value, known), x.exact) for x in self.conditions]
+        if not all(pair in given or Condition(*pair, "").decided() for pair in asked_of):
             return False
         if self.where is None:
             return True
@@ -60,17 +66,52 @@ class Instance:
         return list(dict.fromkeys(size for size in lengths if isinstance(size, Symbol)))
 
 
+class Setting(NamedTuple):
+    """What is known of a whole program: what its stages compute, and the conditions that each call checks."""
+
+    stages: Mapping[Term, Gen] = MappingProxyType({})
+    assumed: Sequence[Condition] = ()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class SurfaceRule(Rule):
     instances: tuple[Instance, ...] = ()
+    setting: Setting = Setting()
+
+    def within(self, setting: Setting) -> SurfaceRule:
+        return dataclasses.replace(self, setting=setting)
+
+    @property
+    def has_loops(self) -> bool:
+        sides = (side.body for instance in self.instances for side in (instance.left, instance.right))
+        return any(part.bound for part in postorder(*sides))
+
+    def apply(self, term: Term, target: Target) -> list[Term]:
+        return [result for _, result in _rewrites(self.instances, term, self.setting)]
 
     def choices(self, term: Term) -> list[Mapping[str, Any]]:
-        return [instance.parameters for instance, _ in _rewrites(self.instances, term)]
+        return [instance.parameters for instance, _ in _rewrites(self.instances, term, self.setting)]
+
+    def obstacle(self, term: Term) -> tuple[str, float]:
+        for instance in self.instances:
+            for match in matches_of(instance.left, term, self.setting.stages):
+                found = ", ".join(f"{symbol} = {size}" for symbol, size in match.sizes.items())
+                return f"{self.name} matches, but its conditions are not proved{f' for {found}' * bool(found)}", 1
+        types = " or ".join(dict.fromkeys(str(instance.left.body.type) for instance in self.instances))
+        return f"nothing has the operations, constants and type ({types}) of the left side of {self.equation}", 0.5
 
 
-def _rewrites(instances: Sequence[Instance], term: Term) -> Iterator[tuple[Instance, Term]]:
+def _rewrites(instances: Sequence[Instance], term: Term, setting: Setting) -> Iterator[tuple[Instance, Term]]:
+    # A stage that is read whole is rewritten where it is computed, for all its readers.
+    if (
+        isinstance(term, Read)
+        and term.array in setting.stages
+        and all(isinstance(size_of(x), Axis) for x in term.indices)
+    ):
+        return
     for instance in instances:
-        fitting = (match for match in matches_of(instance.left, term) if instance.holds(match.sizes))
+        found = matches_of(instance.left, term, setting.stages)
+        fitting = (match for match in found if instance.holds(match.sizes, setting.assumed))
         fitting = (match for match in fitting if all(match.instance(fault) is FALSE for fault in instance.faults))
         if (match := next(fitting, None)) and (result := match.instance(instance.right)) is not term:
             yield instance, result
@@ -89,7 +130,7 @@ def rule(
         return index_form.rule(*arguments, **options)
     if not arguments or inspect.isfunction(arguments[0]):
         raise RuleError("rule: give the type of each parameter, as in @rise.rule(rise.Array(n, rise.f32))")
-    return partial(_define, arguments, where, dtypes, **options)
+    return partial(_define, arguments, where, dtypes if isinstance(dtypes, tuple | list) else [dtypes], **options)
 
 
 def _define(
@@ -107,7 +148,7 @@ def _define(
         raise RuleError(f"{name}: its left side begins with different operations for different types; write two rules")
 
     def right(term: Term) -> Iterator[Term]:
-        return (result for _, result in _rewrites(instances, term))
+        return (result for _, result in _rewrites(instances, term, Setting()))
 
     equation = (inspect.getdoc(function) or "").partition("\n")[0] or _equation(instances[0])
     return SurfaceRule(name, heads.pop(), right, equation, instances=instances)
@@ -134,14 +175,16 @@ def _instance(name: str, function: Any, types: Sequence[Type], parameters: dict[
     def both(*args: Any, **keywords: Any) -> Any:
         sides = function(*args, **keywords)
         if not isinstance(sides, tuple) or len(sides) != 2:
-            raise RuleError(f"{name}: a rule returns its left side and its right side")
+            return sides[:1] if isinstance(sides, tuple) else (sides,)
         return (sides[0], full_like(*sides)) if isinstance(sides[1], int | float) else sides
 
     traced = trace(both, [Argument(type_) for type_ in types], parameters)
     body = traced.term.body
     while isinstance(body, Require):
         body = body.children[0]
-    if traced.hidden or not isinstance(body, Tuple):
+    if not isinstance(body, Tuple) or len(body.items) != 2:
+        raise RuleError(f"{name}: a rule returns its left side and its right side")
+    if traced.hidden:
         raise RuleError(f"{name}: its sides may read only its parameters and small constant arrays")
     left, right = (traced.term.replace(body=side) for side in body.items)
     if left.type is not right.type:
@@ -176,4 +219,4 @@ def _equation(instance: Instance) -> str:
     def text(side: Gen) -> str:
         return " ".join(line.strip() for line in str(side.body).splitlines() if not line.startswith("declare"))
 
-    return f"{text(instance.left)} = {text(instance.right)}"
+    return " = ".join(textwrap.shorten(text(side), 100, placeholder=" ...") for side in (instance.left, instance.right))

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from rise.ir import sizes
 from rise.ir.accesses import space_of
 from rise.ir.build import at_axes, instantiate, rebuilt, replace
-from rise.ir.indexed import Bind, Gen, Read, Red, Store, over
+from rise.ir.indexed import Bind, Gen, Prefix, Read, Red, Store, over
 from rise.ir.lowered import MapBlocks, MapTeams, Spread, Sweep
-from rise.ir.nests import reductions_once, scan_in, varying_parts
+from rise.ir.nests import reductions_once, scan_in, scanned_axis, varying_parts
 from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Cast, Term, Var
 from rise.ir.traverse import postorder, rewrite
@@ -39,7 +39,8 @@ def spread(gen: Gen) -> Iterator[Term]:
 @scheduling_rule(like(Gen, level="team"))
 def sweep(gen: Gen) -> Iterator[Term]:
     """gen@team(I j, C[prefix(k, x, j)]) = sweep(I j, C[prefix(k, x, j)])"""
-    if scan_in(gen.body):
+    scans = [part for part in postorder(gen.body) if isinstance(part, Prefix)]
+    if len(scans) == 1 and scan_in(gen.body) and scanned_axis(scans[0]) in gen.axes:
         yield Sweep(gen.axes, gen.body)
 
 

@@ -8,11 +8,12 @@ from functools import partial
 
 from rise.hardware.declarations import ThreadPrimitive
 from rise.ir import sizes
-from rise.ir.build import at_axes, commutative_name, identity_of, instantiate, size_of, unused_name
+from rise.ir.build import at_axes, commutative_name, identity_of, instantiate, size_of, unused_name, zero
 from rise.ir.calls import Call, Word, Words, lies_in_words, per_word
 from rise.ir.indexed import Gen, Read, Red
+from rise.ir.operators import apart
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Idx, Term, Var, const
+from rise.ir.terms import Idx, Term, Tuple, Var, const
 from rise.ir.types import scalar_of, shape_of
 from rise.rules.analysis import names_in
 from rise.rules.matching import matches_of
@@ -37,6 +38,10 @@ def _whole(primitive: ThreadPrimitive, term: Term) -> Iterator[Term]:
 def _in_steps(primitive: ThreadPrimitive, total: Red) -> Iterator[Term]:
     step = primitive.accumulation
     assert step is not None
+    if fields := apart(total):
+        if (parts := [next(_in_steps(primitive, field), field) for field in fields]) != fields:
+            yield Tuple(tuple(parts))
+        return
     if commutative_name(total.op) != step.operation or not total.axes or total.init.children:
         return
     match = next(matches_of(Gen((), step.summand), total.body), None)
@@ -56,8 +61,8 @@ def _in_steps(primitive: ThreadPrimitive, total: Red) -> Iterator[Term]:
     if (left := depth.extent % step.width) != 0:
         rest = Axis(unused_name(f"{depth.name}_rest", taken), left)
         body = instantiate(total.body, [depth], [Idx(group.extent * step.width + rest)])
-        apart = total.replace(axes=(*others, rest), body=body, init=identity)
-        result = instantiate(total.op.body, total.op.params, (result, apart))
+        tail = total.replace(axes=(*others, rest), body=body, init=identity)
+        result = instantiate(total.op.body, total.op.params, (result, tail))
     yield result
 
 
@@ -67,6 +72,7 @@ def _call(primitive: ThreadPrimitive, element: Callable[[Var, Sequence[Size]], T
         shape = [sizes.typical(size) for size in shape_of(parameter.type)]
         items = [element(parameter, at) for at in itertools.product(*map(range, shape))]
         count = per_word(scalar_of(parameter.type)) if shape else 1
+        items += [zero(items[0])] * (-len(items) % count)
         args += [_word(items[first : first + count]) for first in range(0, len(items), count)]
     return Call(primitive, tuple(args))
 

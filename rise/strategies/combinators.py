@@ -16,7 +16,7 @@ from rise.ir.parser import parse
 from rise.ir.terms import Term
 from rise.ir.types import shape_of
 from rise.rules.primitives import rules_of
-from rise.rules.rule import Rule, mismatch
+from rise.rules.rule import Rule
 from rise.strategies.derivation import BY_HAND, SIZES, Site, Step, applied, describe, sites, subterm, under
 from rise.strategies.search import Searcher, steps_to_sketch
 from rise.strategies.sketches import HOLE, Sketch, as_sketch, checked_fields, fits, primitives_in, suggestion, to_fill
@@ -27,9 +27,12 @@ MOST_STEPS = 500
 class Failure(Exception):
     """A strategy does not apply, so another may be tried. `near` ranks how far it got."""
 
-    def __init__(self, reason: str, near: int = 0) -> None:
+    def __init__(self, reason: str, near: float = 0) -> None:
         super().__init__(reason)
         self.near = near
+
+    def at_step(self, number: int, strategy: object) -> Failure:
+        return Failure(f"step {number}, {strategy}: {self}", 4 * number + min(self.near, 3))
 
 
 class State(NamedTuple):
@@ -39,8 +42,8 @@ class State(NamedTuple):
     frame: Frame
     rules: Mapping[str, Rule]
     searcher: Searcher
-    number: int
-    """The kernel's place in the program."""
+    number: int | None
+    """The kernel's place in the program, or None if the term is the whole program."""
     steps: tuple[Step, ...] = ()
 
     def then(self, *steps: Step) -> State:
@@ -60,9 +63,11 @@ class State(NamedTuple):
         for item in items:
             known = self.rules.get(item) or Instruction.declared.get(item) if isinstance(item, str) else item
             if known is None:
-                raise StrategyError(f"there is no rule {item}{suggestion(item, self.rules)}")
+                raise (Failure if self.number is None else StrategyError)(
+                    f"there is no rule {item}{suggestion(item, self.rules)}"
+                )
             own: Sequence[Any] = rules_of(known) if isinstance(known, Instruction) else [known]
-            found += [rule for rule in own if rule.name in self.rules]
+            found += [self.rules[rule.name] for rule in own if rule.name in self.rules]
         return found
 
 
@@ -119,6 +124,8 @@ identity = Strategy("identity", lambda state, _: state)
 def use(rule: Any, /, choice: int | None = None, **fields: Any) -> Strategy:
     """A rule, here. `fields` are its parameters, or fields of the pattern that it gives, such as a level or sizes."""
     fields = checked_fields(fields)
+    if not isinstance(choice, int | None):
+        raise StrategyError(f"use takes sizes by name, as in sizes={choice!r}")
 
     def run(state: State, site: Site) -> State:
         term, failure = subterm(state.term, site), Failure(f"{state.frame.target.name} does not have it")
@@ -134,10 +141,8 @@ def use(rule: Any, /, choice: int | None = None, **fields: Any) -> Strategy:
                     )
             if results:
                 failure = Failure(f"{own.name} gives {' or '.join(map(describe, results))}, which does not fit", 2)
-            elif reason := mismatch(own.left, term):
-                failure = Failure(f"{own.name} {reason}", isinstance(term, own.left.head) / 2)  # type: ignore[arg-type]
             else:
-                failure = Failure(f"this does not hold of the {describe(term)} there: {own.equation}", 1)
+                failure = Failure(*own.obstacle(term))
         raise failure
 
     return Strategy(_name("use", rule, **fields), run, _objects([rule]))
@@ -162,6 +167,8 @@ def by_hand(replacement: str | Term | Callable[[Term], Term]) -> Strategy:
     """Puts a term here: a printed one, or one that a function builds from the present one."""
 
     def run(state: State, site: Site) -> State:
+        if state.number is None:
+            raise Failure("it needs a kernel", -1)
         term = replacement(subterm(state.term, site)) if callable(replacement) else replacement
         term = parse(term) if isinstance(term, str) else term
         if not isinstance(term, Term):
@@ -180,7 +187,7 @@ def seq(*strategies: Any) -> Strategy:
             try:
                 state = member.run(state, site)
             except Failure as failure:
-                raise Failure(f"step {number}, {member}: {failure}", 4 * number) from None
+                raise failure.at_step(number, member) from None
         return state
 
     return Strategy(" >> ".join(map(str, members)), run, sum((member.given for member in members), ()), members)
@@ -315,10 +322,14 @@ def saturate(rules: Sequence[Any] | None = None, sketch: Any = None, without: Se
 
     With a sketch, it takes only those steps towards the best one that fits which the sketch calls for.
     """
+    if isinstance(rules, Sketch):
+        rules, sketch = None, rules
     listed, left_out = ([x] if isinstance(x, str | Rule | Instruction) else list(x or ()) for x in (rules, without))
     wanted = HOLE if sketch is None else as_sketch(sketch)
 
     def run(state: State, site: Site) -> State:
+        if state.number is None:
+            raise Failure("it needs a kernel", -1)
         term, searcher, dropped = subterm(state.term, site), state.searcher, state.named(left_out)
         chosen = [x for x in (state.rules.values() if rules is None else state.named(listed)) if x not in dropped]
         best = None if site else next(searcher.schedules(term, state.frame, chosen, wanted), None)
@@ -329,7 +340,7 @@ def saturate(rules: Sequence[Any] | None = None, sketch: Any = None, without: Se
         graph = searcher.saturated(term, chosen) if site else searcher.reports[-1].graph
         steps = best[1].derivation(term, best[0], only_fixed=True) if best else steps_to_sketch(graph, term, wanted)
         if steps is None:
-            raise Failure(f"no term fits {wanted} among the {len(graph)} that were found ({graph.stop_reason})")
+            raise Failure(f"no term fits {wanted} among the {len(graph)} that were found ({graph.stop_reason})", 1)
         return state.then(*_needed(state, [under(step, *site) for step in steps], site, wanted))
 
     shown = {"sketch": wanted} if sketch is not None else {}

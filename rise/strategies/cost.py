@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 
@@ -49,7 +48,7 @@ from rise.ir.types import Type, leaf_types, scalar_of, typical_elements
 from rise.rules.analysis import is_unbounded
 from rise.strategies import stencil_cost, team_cost, thread_cost
 from rise.strategies.correction import LAUNCH, Estimate
-from rise.strategies.footprints import bytes_touched, formula_of
+from rise.strategies.footprints import bytes_fetched, bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles. These and the shares below were fitted to products timed on a Hopper card.
@@ -195,10 +194,7 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Estimate:
     # Blocks that share a multiprocessor hide each other's waits, but never wholly.
     unhidden = 0.1 * min(alone, each * block.busy) * (at_once > 1)
     cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + unhidden
-    touched: Counter[Term] = Counter()
-    for read in reads_in(term, "global"):
-        touched[read.array] += bytes_touched(read, {})
-    traffic: float = sum(min(size, _bytes(array.type)) for array, size in touched.items())
+    traffic: float = bytes_fetched(term)
     traffic += min(sum(_bytes(variable.type) for variable in frame.sink), _bytes(term.type))
     traffic = (tiles * block.l2_bytes if frame.hole else traffic) + EVICTED * tiles * block.reread_bytes
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Site: TypeAlias = tuple[int, ...]
 # Steps that use no rule: one only sets tunables, and the other puts in a term that the user wrote.
 SIZES, BY_HAND = "sized", "by_hand"
+WHOLE_PROGRAM = "the whole program"
 
 
 class Origin(Protocol):
@@ -76,8 +77,8 @@ class Derivation:
     """Those that were given beside the built-in ones."""
     fuse: bool = True
     """Whether stencils were fused with the stages that they read."""
-    bridged: bool = False
-    """Whether stages were kept together for the sake of those rules."""
+    rewrites: tuple[Step, ...] = ()
+    """Uses of those rules on the whole program, before it was grouped."""
     origin: Origin | None = field(default=None, compare=False)
 
     def source_of(self) -> Origin:
@@ -94,12 +95,17 @@ class Derivation:
 
     @property
     def steps(self) -> tuple[Step, ...]:
-        return tuple(step for stage in self.stages for step in stage.steps)
+        return self.rewrites + tuple(step for stage in self.stages for step in stage.steps)
 
     def to_data(self) -> dict[str, Any]:
         """For JSON. Saved kernels and tuned winners hold this."""
         stages = [asdict(stage) for stage in self.stages]
-        return {"target": self.target, "stages": stages, "fuse": self.fuse, "bridged": self.bridged}
+        return {
+            "target": self.target,
+            "stages": stages,
+            "fuse": self.fuse,
+            "rewrites": [asdict(step) for step in self.rewrites],
+        }
 
     @staticmethod
     def from_data(data: Mapping[str, Any]) -> Derivation:
@@ -107,11 +113,13 @@ class Derivation:
             return Step(**{name: _frozen(value) for name, value in fields.items()})
 
         stages = tuple(Stage(stage["title"], tuple(map(step, stage["steps"]))) for stage in data["stages"])
-        return Derivation(data["target"], stages, fuse=data.get("fuse", True), bridged=data.get("bridged", False))
+        return Derivation(
+            data["target"], stages, fuse=data.get("fuse", True), rewrites=tuple(map(step, data.get("rewrites", ())))
+        )
 
     def __str__(self) -> str:
         lines = [f"Derivation for {self.target}"]
-        for stage in self.stages:
+        for stage in (*[Stage(WHOLE_PROGRAM, self.rewrites)] * bool(self.rewrites), *self.stages):
             lines += [stage.title, *(f"  {number:2}. {step}" for number, step in enumerate(stage.steps, 1))]
         return "\n".join(lines)
 
@@ -189,6 +197,8 @@ def applied(step: Step, root: Term, rules: Mapping[str, Rule], target: Target) -
         term = old
     else:
         raise StrategyError(f"{target.name} has no such rule; pass your own with rules=")
+    if lacking := [name for name, _ in step.tunables if name not in term.field_names()]:
+        raise StrategyError(f"a {term.keyword} has no {lacking[0]}")
     path = [root]
     for position in step.site[:depth]:
         path.append(path[-1].children[position])

@@ -9,12 +9,14 @@ from rise.hardware import PRIMITIVES
 from rise.hardware.declarations import Contraction
 from rise.ir.build import commutative_name
 from rise.ir.indexed import Gen, Red
-from rise.ir.lowered import Mma
+from rise.ir.lowered import Fuse, Mma
 from rise.ir.sizes import Axis
 from rise.ir.terms import Cast, Op, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import F32, scalar_of
 from rise.rules.analysis import contraction_in
+from rise.rules.primitives import rules_of
+from rise.rules.rule import Rule
 from rise.strategies.derivation import Derivation
 from rise.strategies.lowering import Job, Lowerer, Schedule
 from rise.strategies.sketches import contains
@@ -31,15 +33,45 @@ def explain(lowerer: Lowerer, derivation: Derivation) -> Text:
     lines = []
     for job, schedule in zip(lowerer.jobs, lowerer.schedules_of(derivation), strict=True):
         head, *reasons = job.title.splitlines()
-        remarks = [*(f"It {x.strip()}." for x in reasons), *_products(lowerer, job, schedule), *_apart(lowerer, job)]
-        lines += [head, f"  Predicted to take {schedule.milliseconds:.3g} ms."]
+        remarks = [
+            *(
+                f"By a rough estimate before the search, it {x.strip()}." if " ms" in x else f"It {x.strip()}."
+                for x in reasons
+            ),
+            *_products(lowerer, job, schedule),
+            *_apart(lowerer, job),
+        ]
+        lines += [head, f"  Its schedule is predicted to take {schedule.milliseconds:.3g} ms."]
         lines += (textwrap.fill(remark, 116, initial_indent="  ", subsequent_indent="    ") for remark in remarks)
-    return Text("\n".join(lines))
+    return Text("\n".join([*lines, *_unused(lowerer, derivation)]))
+
+
+def _unused(lowerer: Lowerer, derivation: Derivation) -> Iterator[str]:
+    """Of the rules and primitives that were given."""
+    used, target = {step.rule for step in derivation.steps}, lowerer.target
+    for item in lowerer.extra:
+        names = {item.name} if isinstance(item, Rule) else {rule.name for rule in rules_of(item)}
+        if not used.isdisjoint(names):
+            continue
+        if not names & lowerer.rules.keys():
+            yield f"{item.name} is not used: {target.name} does not have it."
+            continue
+        lowerer.best()
+        wide, parts = lowerer.whole.rules.get(item.name), list(postorder(lowerer.whole.term))
+        if any(names & report.fired.keys() for report in lowerer.reports) or (
+            wide and any(wide.apply(x, target) for x in parts)
+        ):
+            yield f"{item.name} applies, but is not predicted to gain."
+        else:
+            reason = max(map(wide.obstacle, parts), key=lambda pair: pair[1])[0] if wide else "nothing matches it"
+            yield f"{item.name} is not used: {reason}."
 
 
 def _apart(lowerer: Lowerer, job: Job) -> Iterator[str]:
     for array in job.frame.sink:
-        readers = [other.frame.sink[0].name for other in lowerer.jobs if array in other.term.free]
+        # Between stencils it is the cut that decides, and the later group says why.
+        others = (x for x in lowerer.jobs if not (isinstance(job.term, Fuse) and isinstance(x.term, Fuse)))
+        readers = [other.frame.sink[0].name for other in others if array in other.term.free]
         if readers and (reason := lowerer.notes.stored.get(array)):
             yield f"{array.name} is not fused into {' and '.join(readers[:4])}: {reason}."
 

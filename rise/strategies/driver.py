@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from rise.hardware.declarations import Instruction
@@ -11,68 +13,119 @@ from rise.ir.indexed import Bind, Store
 from rise.ir.parser import parse
 from rise.ir.terms import Lambda, Term
 from rise.rules.rule import Rule
-from rise.strategies.combinators import Site, State, Strategy, as_strategy, by_hand
-from rise.strategies.derivation import Derivation
+from rise.rules.surface import SurfaceRule
+from rise.strategies.combinators import (
+    Failure,
+    State,
+    Strategy,
+    by_hand,
+    everywhere,
+    identity,
+    saturate,
+    seq,
+    top_down,
+    use,
+)
+from rise.strategies.derivation import Derivation, Site, sites
 from rise.strategies.lowering import Lowerer, Lowering, Problem, with_stages
+from rise.strategies.sketches import Sketch, contains
+
+# How many rewritten programs are scheduled, and how far behind the best one may be and still be rewritten further.
+MOST_PROGRAMS, SLACK = 8, 1.25
+
+
+def as_request(strategy: Any) -> Any:
+    """What `strategy=` stands for: nothing, a derivation, a strategy or a lowered program."""
+    match strategy:
+        case SurfaceRule():
+            return top_down(strategy)
+        case Sketch() | Instruction():
+            return saturate(sketch=strategy if isinstance(strategy, Sketch) else contains(strategy))
+        case Rule():
+            return use(strategy)
+        case str():
+            return use(strategy) if strategy.isidentifier() else parse(strategy)
+        case None | Derivation() | Strategy() | Term():
+            return strategy
+    raise RiseTypeError(f"strategy= takes a derivation, a strategy or a lowered term, not {type(strategy).__name__}")
 
 
 def rules_given(rules: tuple[Any, ...], strategy: Any) -> tuple[Any, ...]:
     """With those that the strategy brings. Of two with one name, that of `rules` is the later edition."""
-    own = (
-        strategy.rules if isinstance(strategy, Derivation) else strategy.given if isinstance(strategy, Strategy) else ()
-    )
+    own = strategy.rules if isinstance(strategy, Derivation) else getattr(as_request(strategy), "given", ())
     names = {getattr(rule, "name", None) for rule in rules}
-    brought = (x for x in (*own, *[strategy] * isinstance(strategy, Rule | Instruction)) if x.name not in names)
-    return tuple({id(item): item for item in (*brought, *rules)}.values())
+    return tuple({id(item): item for item in (*(x for x in own if x.name not in names), *rules)}.values())
 
 
 def lowerer_for(problem: Problem, derivation: Derivation) -> Lowerer:
-    return Lowerer(problem._replace(fuse=derivation.fuse, bridged=derivation.bridged))
+    return Lowerer(problem._replace(fuse=derivation.fuse), derivation.rewrites)
 
 
 def lower(problem: Problem, strategy: Any) -> tuple[Lowering, Lowerer]:
-    if isinstance(strategy, Derivation):
-        return (lowerer := lowerer_for(problem, strategy)).replayed(strategy), lowerer
-    if strategy is None:
-        found = [(lowerer.best(), lowerer) for lowerer in _groupings(problem)]
-        return min((pair for pair in found if _is_warranted(pair[0])), key=lambda pair: pair[0].predicted_ms)
-    if not isinstance(strategy, Strategy | Rule | Instruction | Term | str):
-        raise RiseTypeError(
-            f"strategy= takes a derivation, a strategy or a lowered term, not {type(strategy).__name__}"
-        )
-    errors = []
-    for lowerer in _groupings(problem):
-        own = _written(lowerer, strategy) if isinstance(strategy, Term | str) else as_strategy(strategy)
-        try:
-            return lowerer.directed(own), lowerer
-        except StrategyError as error:
-            errors.append(error)
-    raise errors[0]
+    match strategy := as_request(strategy):
+        case None:
+            return _programs(problem)[0]
+        case Derivation():
+            return (lowerer := lowerer_for(problem, strategy)).replayed(strategy), lowerer
+        case Term():
+            return (lowerer := Lowerer(problem)).directed(_written(lowerer, strategy)), lowerer
+    return _directed(Lowerer(problem), strategy)
 
 
 def variants(problem: Problem, limit: int) -> list[Lowering]:
-    found = [list(filter(_is_warranted, lowerer.variants(limit))) for lowerer in _groupings(problem)]
-    shares = [found[0][: limit - min(len(found[1]), limit // 2)], found[1]] if found[1:] else found
-    return sorted([x for share in shares for x in share][:limit], key=lambda lowering: lowering.predicted_ms)
+    """Those of the best program, with the best of each other that the rules make of it."""
+    (_, lowerer), *others = _programs(problem)
+    found = [lowering for lowering, _ in others[: limit // 2]]
+    return sorted([*lowerer.variants(limit - len(found)), *found], key=lambda lowering: lowering.predicted_ms)
 
 
-def _groupings(problem: Problem) -> Iterator[Lowerer]:
-    yield (plain := Lowerer(problem))
-    if any(isinstance(item, Rule) and not item.descends for item in problem.rules):
-        bridged = Lowerer(problem._replace(bridged=True))
-        if bridged.grouped is not plain.grouped:
-            yield bridged
+def _programs(problem: Problem) -> list[tuple[Lowering, Lowerer]]:
+    """The program, and what rules with loops make of it, each with its best schedule. The fastest comes first."""
+    first = Lowerer(problem)
+    found, expanded = [(first.best(), first)], set()
+    seen = {first.grouped}
+    while waiting := [
+        x for best, x in found if x not in expanded and best.predicted_ms <= SLACK * found[0][0].predicted_ms
+    ]:
+        expanded.add(waiting[0])
+        for state in itertools.islice(_rewritten(waiting[0].whole), MOST_PROGRAMS - len(found)):
+            if (lowerer := first.after(state.steps)).grouped not in seen:
+                seen.add(lowerer.grouped)
+                found.append((lowerer.best(), lowerer))
+        found.sort(key=lambda pair: pair[0].predicted_ms)
+    return found
 
 
-def _is_warranted(lowering: Lowering) -> bool:
-    """Stages are bridged only for the sake of a rule that is then used."""
-    names = {item.name for item in lowering.derivation.rules}
-    return not lowering.derivation.bridged or any(step.rule in names for step in lowering.derivation.steps)
+def _rewritten(state: State) -> Iterator[State]:
+    """With each rule used everywhere, and then at one place. A rule without loops changes no grouping."""
+    rules = [rule for rule in state.rules.values() if isinstance(rule, SurfaceRule) and rule.has_loops]
+    for rule in rules:
+        with suppress(Failure, StrategyError):
+            yield everywhere(rule).run(state, ())
+    for (term, site), rule in itertools.product(sites(state.term, True) if rules else (), rules):
+        for choice in range(len(rule.apply(term, state.frame.target))):
+            yield use(rule, choice).run(state, site)
 
 
-def _written(lowerer: Lowerer, given: Term | str) -> Strategy:
+def _directed(lowerer: Lowerer, strategy: Strategy) -> tuple[Lowering, Lowerer]:
+    """Its first steps rewrite the whole program for as long as they can."""
+    members, state, failures = strategy.members or (strategy,), lowerer.whole, list[Failure]()
+    for done, member in enumerate((*members, None)):  # noqa: B007
+        try:
+            after = member.run(state, ()) if member and state.rules else state
+        except Failure as failure:
+            failures.append(failure.at_step(done + 1, member))
+            break
+        if after is state:
+            break
+        state = after
+    lowerer = lowerer.after(state.steps) if state.steps else lowerer
+    return lowerer.directed(seq(*[identity] * done, *members[done:]), failures), lowerer
+
+
+def _written(lowerer: Lowerer, program: Term) -> Strategy:
     """Puts each stage of a whole lowered program in the place of the program's own."""
-    program, binds = parse(given) if isinstance(given, str) else given, list[Bind]()
+    binds = list[Bind]()
 
     def noted(bind: Bind, _: int) -> Term:
         binds.append(bind)
@@ -86,6 +139,6 @@ def _written(lowerer: Lowerer, given: Term | str) -> Strategy:
         raise StrategyError(f"a lowered program must keep the parameters and stores of this one:\n{lowerer.grouped}")
 
     def run(state: State, site: Site) -> State:
-        return by_hand(binds[state.number].value).run(state, site)
+        return by_hand(binds[state.number or 0].value).run(state, site)
 
-    return Strategy("the lowered program", run)
+    return seq(Strategy("the lowered program", run))

@@ -210,7 +210,8 @@ class Extractor:
             first_of_kind.setdefault(choice.kinds, choice)
         different = list(first_of_kind.values())
         if frame.level != "grid":
-            return different[: self._width]
+            favoured = [choice for choice in different if choice.is_favoured][:1]
+            return different[: self._width] + [x for x in favoured if all(x is not y for y in different[: self._width])]
         return different + [choice for choice in choices if first_of_kind[choice.kinds] is not choice]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -11,14 +12,15 @@ from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.declarations import ThreadPrimitive
 from rise.hardware.targets import SECTOR
 from rise.ir import sizes
-from rise.ir.accesses import space_of, typical_step
+from rise.ir.accesses import memory_of, reads_in, space_of, typical_step
+from rise.ir.build import at_axes
 from rise.ir.calls import Call, Word
 from rise.ir.indexed import Loop, Read, Red
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis
-from rise.ir.terms import Cast, Op, Term
+from rise.ir.terms import Cast, Op, Term, Var
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import F64, scalar_of
+from rise.ir.types import F64, scalar_of, shape_of, typical_elements
 
 TYPICAL_LANES = 128
 
@@ -93,4 +95,37 @@ def touched(read: Read, ranges: Iterable[tuple[Axis, int, int]], unit: int) -> i
 def bytes_touched(read: Read, tile: Mapping[Axis, int]) -> int:
     """Over a tile, and over the whole extent of each axis that the tile does not name."""
     extents = {axis: max(sizes.typical(axis.extent), 1) for axis in read.free if isinstance(axis, Axis)}
-    return SECTOR * touched(read, [(axis, min(tile.get(axis, n), n), 1) for axis, n in extents.items()], SECTOR)
+    ranges = [(axis, min(tile.get(axis, n), n), 1) for axis, n in extents.items()]
+    found, memory = SECTOR * touched(read, ranges, SECTOR), memory_of(read.array)
+    if memory and memory.group_stride != 0:
+        # The steps within a group say nothing of how far apart the groups lie.
+        points = min(math.prod(count for _, count, _ in ranges), typical_elements(read.array.type))
+        return max(found, points * scalar_of(read.type).bytes)
+    return found
+
+
+@lru_cache(maxsize=64)
+def _fetched(reads: tuple[Read, ...]) -> int:
+    sizes_of: dict[Term, list[int]] = defaultdict(list)
+    for read in reads:
+        sizes_of[read.array].append(bytes_touched(read, {}))
+    total, records = 0, defaultdict(list)
+    for array, own in sizes_of.items():
+        shape, width, memory = shape_of(array.type), scalar_of(array.type).bytes, memory_of(array)
+        dense = typical_elements(array.type) * width
+        if sum(own) < dense or not isinstance(array, Var) or not memory or not shape or memory.group_stride != 0:
+            total += min(sum(own), dense)
+            continue
+        # It may lie among other data, such as the other fields of its records, which share its sectors.
+        whole = bytes_touched(Read(array, at_axes(Axis(f"i{n}", size) for n, size in enumerate(shape))), {})
+        span = width * max(abs(sizes.typical(size * step)) for size, step in zip(shape, memory.strides, strict=True))
+        if whole > dense + SECTOR:
+            records[array.name.rpartition(".")[0] or array.name, span].append(whole)
+        else:
+            total += min(dense, whole)
+    return total + sum(min(sum(fields), span) for (_, span), fields in records.items())
+
+
+def bytes_fetched(launch: Term) -> int:
+    """What it reads of global memory, if the caches keep all that is read again."""
+    return _fetched(tuple(reads_in(launch, "global")))

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from rise.hardware.targets import Target
 from rise.ir.indexed import Store
 from rise.ir.terms import Lambda
-from rise.rules.rule import Rule
 from rise.strategies.axis_orders import reorder_axes
-from rise.strategies.bridging import bridge
 from rise.strategies.fusion import fuse_stencils
 from rise.strategies.inlining import inline
 from rise.strategies.loop_constants import move_constants_into_loops
@@ -26,8 +23,8 @@ class Notes(NamedTuple):
     """Why an array is not computed where it is read."""
 
 
-def group(program: Lambda, target: Target, fuse: bool = True, spanning: Sequence[Rule] = ()) -> tuple[Lambda, Notes]:
-    """The program with one stage for each kernel, under canonical names. No `spanning` rule's match is cut."""
+def group(program: Lambda, target: Target, fuse: bool = True) -> tuple[Lambda, Notes]:
+    """The program with one stage for each kernel, under canonical names."""
     assert isinstance(program.body, Store)
     notes = Notes({}, {})
 
@@ -37,7 +34,7 @@ def group(program: Lambda, target: Target, fuse: bool = True, spanning: Sequence
     def grouped(store: Store) -> Store:
         store = move_constants_into_loops(store)
         stages = inlined(block_in_time(store, target, inlined) if fuse else store)
-        stages = fuse_stencils(bridge(stages, spanning, target) if spanning else stages, target, notes.groups, fuse)
+        stages = fuse_stencils(stages, target, notes.groups, fuse)
         return reorder_axes(merge_kernels(stages), notes.groups, notes.stored)
 
     named, names = with_canonical_names(program.replace(body=grouped(program.body)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import html
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rise.ir.terms import Term
 from rise.strategies.derivation import Step
@@ -41,6 +41,9 @@ def _lines(term: Term) -> list[str]:
 class History(list[Change]):
     """It prints each kernel's first term, and then each step with its difference."""
 
+    def __getitem__(self, index: Any) -> Any:
+        return History(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)
+
     def _sections(self) -> Iterator[tuple[str, str, Term]]:
         for number, change in enumerate(self):
             if not number or change.title != self[number - 1].title:
@@ -52,7 +55,7 @@ class History(list[Change]):
 
     def _repr_html_(self) -> str:
         def coloured(line: str) -> str:
-            return f'<div style="background: {_COLOURS.get(line[:1], "none")}">{html.escape(line)}</div>'
+            return f'<span style="background: {_COLOURS.get(line[:1], "none")}">{html.escape(line)}</span>\n'
 
         return "".join(
             f"<b>{html.escape(heading)}</b><pre>{''.join(map(coloured, text.splitlines()))}</pre>"

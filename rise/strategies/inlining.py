@@ -12,7 +12,7 @@ from rise.ir import sizes
 from rise.ir.accesses import reads_in
 from rise.ir.build import LONGEST_INDEX, at_axes, in_range, instantiate, items, rebuilt, size_of
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Prefix, Read, Red, Store
-from rise.ir.nests import FEW_STEPS, SHORT_LOOP, UNSTORABLE, scan_in, scanned_axis
+from rise.ir.nests import SHORT_LOOP, scan_in, scanned_axis
 from rise.ir.normalise.stages import is_view
 from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis, Size, product, trips
@@ -28,6 +28,8 @@ WORK_OF_A_STORE = 100
 MOST_READERS = 4
 # An array this many times larger than what it is computed from, such as an outer product, is rarely worth storing.
 EXPANSION = 8
+# Even one that takes a reduction is not stored if that has so few steps, or if it has so many elements.
+FEW_STEPS, UNSTORABLE = 8, 1 << 31
 MOST_SOURCES = 16
 
 

@@ -20,15 +20,16 @@ from rise.ir.lowered import Fuse, Primitive, is_open
 from rise.ir.nests import loops_once
 from rise.ir.normalise import normalise
 from rise.ir.terms import Lambda, Name, Term, Var
-from rise.ir.traverse import postorder
+from rise.ir.traverse import conditions, postorder
 from rise.ir.types import Memory, element_of
 from rise.rules.registry import rules_for
 from rise.rules.rule import Rule
 from rise.strategies.combinators import Failure, State, Strategy
 from rise.strategies.cost import milliseconds, usage_in_full
-from rise.strategies.derivation import Derivation, Stage, Step, applied, replay, with_sizes_merged
+from rise.strategies.derivation import WHOLE_PROGRAM, Derivation, Stage, Step, applied, replay, with_sizes_merged
 from rise.strategies.grouping import group
 from rise.strategies.history import Change, History
+from rise.strategies.restaging import across_stages, restaged
 from rise.strategies.search import Report, Searcher
 from rise.strategies.sketches import HOLE, Sketch
 
@@ -41,7 +42,6 @@ class Problem(NamedTuple):
     target: Target
     rules: Sequence[Any] = ()
     fuse: bool = True
-    bridged: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,18 +66,32 @@ class Schedule:
     term: Term
     steps: tuple[Step, ...]
     milliseconds: float
+    preference: float = 0
 
 
 class Lowerer:
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, rewrites: Sequence[Step] = ()) -> None:
         self.problem, self.target, self.extra = problem, problem.target, tuple(problem.rules)
         types = {element_of(term.type) for term in postorder(problem.program)}
         self.rules: Mapping[str, Rule] = rules_for(self.target, self.extra, types)
-        spanning = [x for x in self.extra if problem.bridged and isinstance(x, Rule) and not x.descends]
-        self.grouped, self.notes = group(normalise(*problem[:2]), self.target, problem.fuse, spanning)
+        self._normal = program = normalise(*problem[:2])
+        wide = across_stages(self.extra, program, conditions(problem.program))
+        body = replay(Stage(WHOLE_PROGRAM, tuple(rewrites)), program.body, wide, self.target)
+        self.whole = State(body, Frame(self.target), wide, Searcher("", self.target), None, tuple(rewrites))
+        """The program before it is grouped, which the rules that are written as programs can rewrite further."""
+        if isinstance(body, Store) and isinstance(program.body, Store) and rewrites:
+            program = program.replace(body=restaged(body, program.body))
+        self.grouped, self.notes = group(program, self.target, problem.fuse)
+        self._found: dict[Any, Schedule] = {}
         self.jobs: list[Job] = []
         self.reports: list[Report] = []
         with_stages(self.grouped, self._note)
+
+    def after(self, rewrites: Sequence[Step]) -> Lowerer:
+        """For the rewritten program. The two share their searches."""
+        other = Lowerer(self.problem, rewrites)
+        other._found, other.reports = self._found, self.reports
+        return other
 
     def best(self) -> Lowering:
         return self._lowering(self._finished([None] * len(self.jobs)))
@@ -87,7 +101,7 @@ class Lowerer:
         extent = {"width": EXPLORED_WIDTH, "breadth": max(EXPLORED_BREADTH, limit // 4)}
         best = self._finished([None] * len(self.jobs))
         costliest = sorted(range(len(best)), key=lambda n: -best[n].milliseconds)[:limit]
-        others = [zip(itertools.repeat(n), self.search(self.jobs[n], HOLE, None, **extent)) for n in costliest]
+        others = [zip(itertools.repeat(n), self.search(self.jobs[n], HOLE, None, (), **extent)) for n in costliest]
         picks = [best]
         for n, schedule in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*others))):
             if len(picks) == limit:
@@ -106,7 +120,7 @@ class Lowerer:
             )
         return [self._replay(*pair) for pair in zip(self.jobs, derivation.stages, strict=True)]
 
-    def directed(self, strategy: Strategy) -> Lowering:
+    def directed(self, strategy: Strategy, earlier: Sequence[Failure] = ()) -> Lowering:
         """The strategy in each kernel where it applies, and then a search for whatever is still open."""
         schedules, failures = list[Schedule | None](), []
         for number, job in enumerate(self.jobs):
@@ -117,26 +131,30 @@ class Lowerer:
                 failures.append((failure.near, job.title.splitlines()[0], failure))
                 schedules.append(None)
         if failures and not any(schedules):
+            failures += [(failure.near, WHOLE_PROGRAM, failure) for failure in earlier]
             _, title, reason = max(failures, key=lambda each: each[0])
-            raise StrategyError(f"in {title}: {f'{strategy}: ' * (not strategy.members)}{reason}")
+            raise StrategyError(f"in {title}: {reason}")
         return self._lowering(self._finished(schedules))
 
     def history(self, derivation: Derivation) -> History:
         changes = History()
-        for job, stage in zip(self.jobs, derivation.stages, strict=True):
-            term = job.term
+        starts = [(self._normal.body, self.whole.rules), *((job.term, self.rules) for job in self.jobs)]
+        for (term, rules), stage in zip(
+            starts, (Stage(WHOLE_PROGRAM, derivation.rewrites), *derivation.stages), strict=True
+        ):
             for step in stage.steps:
-                before, term = term, applied(step, term, self.rules, self.target)
-                changes.append(Change(step, before, term, job.title))
+                before, term = term, applied(step, term, rules, self.target)
+                changes.append(Change(step, before, term, stage.title))
         return changes
 
-    def search(self, job: Job, sketch: Sketch = HOLE, after: State | None = None, **extent: int) -> Iterator[Schedule]:
+    def search(
+        self, job: Job, sketch: Sketch = HOLE, after: State | None = None, without: Sequence[Any] = (), **extent: int
+    ) -> Iterator[Schedule]:
         start, steps = (after.term, after.steps) if after else (job.term, ())
-        for choice, extractor in self._searcher(job).schedules(
-            start, job.frame, [*self.rules.values()], sketch, **extent
-        ):
+        rules = [rule for rule in self.rules.values() if rule not in without]
+        for choice, extractor in self._searcher(job).schedules(start, job.frame, rules, sketch, **extent):
             own = with_sizes_merged([*steps, *extractor.derivation(start, choice)])
-            yield Schedule(choice.term, own, job.runs * milliseconds(choice.usage.span, self.target))
+            yield Schedule(choice.term, own, job.runs * milliseconds(choice.usage.span, self.target), choice.preference)
 
     def _searcher(self, job: Job) -> Searcher:
         favoured = [item for item in self.extra if isinstance(item, Primitive)]
@@ -151,19 +169,24 @@ class Lowerer:
             if not any(map(is_open, postorder(state.term))) and "has no sizes" not in str(error):
                 raise
         reason = self._searcher(job).obstacle(state.term, job.frame)
-        raise StrategyError(f"in {job.title.splitlines()[0]}: nothing completes step {len(state.steps)}: {reason}")
+        raise StrategyError(f"in {job.title.splitlines()[0]}: no schedule completes what the strategy gives: {reason}")
 
     def _finished(self, schedules: Sequence[Schedule | None]) -> list[Schedule]:
         """With the best for each that is missing. Kernels that differ only in their arrays' names share one search."""
-        found: dict[Any, Schedule] = {}
 
         def best(job: Job) -> Schedule:
-            if (key := _anonymous(job)) in found:
-                return self._replay(job, Stage(job.title, found[key].steps))
-            if schedule := next(self.search(job), None):
-                return found.setdefault(key, schedule)
-            reason = self.reports[-1].stop_reason
-            raise ScheduleError(f"{job.title}: no schedule was found before the search ended ({reason})")
+            if (key := _anonymous(job)) in self._found:
+                return self._replay(job, Stage(job.title, self._found[key].steps))
+            found = list(itertools.islice(self.search(job), 1))
+            # Extraction prunes, so more spellings could crowd out the schedule that it would have found without them.
+            if self.extra and (
+                fired := [x for x in self.extra if isinstance(x, Rule) and x.name in self.reports[-1].fired]
+            ):
+                found[:0] = itertools.islice(self.search(job, without=fired), 1)
+            if not found:
+                reason = self.reports[-1].stop_reason
+                raise ScheduleError(f"{job.title}: no schedule was found before the search ended ({reason})")
+            return self._found.setdefault(key, min(found, key=lambda schedule: schedule.preference))
 
         return [schedule or best(job) for job, schedule in zip(self.jobs, schedules, strict=True)]
 
@@ -180,7 +203,7 @@ class Lowerer:
     def _lowering(self, schedules: Sequence[Schedule]) -> Lowering:
         stages = tuple(Stage(job.title, own.steps) for job, own in zip(self.jobs, schedules, strict=True))
         terms, total = (own.term for own in schedules), sum(own.milliseconds for own in schedules)
-        derivation = Derivation(self.target.name, stages, self.extra, self.problem.fuse, self.problem.bridged)
+        derivation = Derivation(self.target.name, stages, self.extra, self.problem.fuse, self.whole.steps)
         return Lowering(with_stages(self.grouped, lambda *_: next(terms)), derivation, total)
 
     def _note(self, bind: Bind, runs: int) -> Term:

@@ -18,6 +18,7 @@ from rise.strategies.egraph import EGraph
 from rise.strategies.explanation import Explainer
 from rise.strategies.extraction import Choice, Extractor
 from rise.strategies.sketches import HOLE, Sketch, fits
+from rise.strategies.tunables import WIDE
 
 
 @dataclass(frozen=True)
@@ -85,6 +86,10 @@ class Searcher:
             graph = self.saturated(term, chosen)
             extractor = Extractor(graph, self.favoured, **extent)
             choices = extractor.extract(term, frame, sketch)
+            if not choices and extractor.refusals:
+                # Sizes that a user has fixed may suit only the rarer proposals.
+                extractor = Extractor(graph, self.favoured, breadth=WIDE)
+                choices = extractor.extract(term, frame, sketch)
             yield from ((choice, extractor) for choice in choices)
             if choices or graph.stop_reason in ("saturated", "match limit"):
                 return

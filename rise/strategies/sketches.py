@@ -12,6 +12,7 @@ from rise.ir import calls  # noqa: F401 (it defines terms)
 from rise.ir.errors import StrategyError
 from rise.ir.lowered import TUNABLES, Primitive
 from rise.ir.terms import Term
+from rise.rules.registry import BUILT_IN
 
 
 class Way(NamedTuple):
@@ -156,6 +157,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def pattern(keyword: str, /, *children: Any, **fields: Any) -> Sketch:
     """A node with that keyword and those fields, some of whose children, in order, fit these sketches."""
     if keyword not in Term.classes:
+        if any(rule.name == keyword for rule in BUILT_IN):
+            raise StrategyError(f"{keyword} is a rule, and a sketch names the pattern that it gives")
         raise StrategyError(f"there is no pattern {keyword}{suggestion(keyword, [*Term.classes, *Primitive.declared])}")
     head = Term.classes[keyword]
     if unknown := sorted(set(fields).difference(head.field_names())):
@@ -170,8 +173,6 @@ def contains(inner: Any, /, *children: Any, **fields: Any) -> Sketch:
 
 def as_sketch(given: Any) -> Sketch:
     """`...` is a hole. A name is a pattern's keyword, or else a primitive's."""
-    from rise import hardware  # noqa: F401 (it declares primitives)
-
     if isinstance(given, str):
         given = pattern(given) if given in Term.classes else Primitive.declared.get(given) or pattern(given)
     if isinstance(given, Primitive):

@@ -130,6 +130,10 @@ class _Work:
             yield _Shape(lanes, teams, turns, width=width, strided=True)
 
     def near(self, shape: _Shape) -> Iterator[_Shape]:
+        for lanes in (1 << n for n in range(MOST_THREADS.bit_length()) if 1 << n < 2 * self.length):
+            yield replace(
+                shape, lanes=lanes, teams=max(min(THREADS // lanes, power_above(self.outputs)), WARP // lanes, 1)
+            )
         options = ({max(n // 2, 1), n, 2 * n} for n in (shape.lanes, shape.teams, shape.turns))
         for lanes, teams, turns in itertools.product(*options):
             busy = lanes * shape.run < 2 * self.length and teams < 2 * self.outputs

@@ -13,13 +13,14 @@ from rise.backend.shared_tiles import CHUNK
 from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
 from rise.ir.accesses import address, memory_of, reads_in, space_of, typical_step
-from rise.ir.build import at_axes
+from rise.ir.build import at_axes, commutative_name
+from rise.ir.calls import Call
 from rise.ir.indexed import THREADS, WARP, Gen, Read, Red
 from rise.ir.lowered import MapAt, Vector
 from rise.ir.nests import steady_parts
 from rise.ir.sizes import Axis
 from rise.ir.stencils import is_windowed
-from rise.ir.terms import Idx, Term
+from rise.ir.terms import Idx, Op, Term
 from rise.ir.types import scalar_of, shape_of
 from rise.strategies.footprints import Formula, all_reads, bytes_touched, formula_of, touched
 from rise.strategies.usage import MEMORY_LATENCY, Usage
@@ -81,7 +82,10 @@ def register_tile(term: Gen, frame: Frame) -> Usage:
             held += count * (together if last is depth else 1) * -(-scalar_of(read.type).bytes // 4)
         else:
             far += count
-    operations = max(step.operations - 1, 1) + step.f64_operations / 2 * (target.lanes / target.f64_lanes - 1)
+    # A multiply joins the add after it, and a primitive may take the total itself.
+    body, sums = term.body.body, commutative_name(term.body.op) == "add"
+    joined = isinstance(body, Call) or (sums and isinstance(body, Op) and body.name in ("multiply", "absolute"))
+    operations = max(step.operations - joined, 1) + step.f64_operations / 2 * (target.lanes / target.f64_lanes - 1)
     work = steps * (slots * operations + loads + 2 * far + 2)
     return Usage(
         span=work * 1.5 + bool(far) * steps * MEMORY_LATENCY / 2,

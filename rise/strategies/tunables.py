@@ -57,7 +57,8 @@ def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
         case Overlap() | Stream():
             return [{}] * (aim.level == "overlap" and isinstance(term, Overlap))
         case MapAt(level=level) if not frame.sink:
-            return unit_fragments(term, frame, aim) if aim.fragment and level == aim.level else []
+            aimed = aim.fragment and level == aim.level and set(aim.roles[:2]) <= set(term.axes)
+            return unit_fragments(term, frame, aim) if aimed else []
         case MapAt(axes) if space_of(frame.sink[0]) == "shared":
             return [{"sizes": shape} for shape in _thread_tiles(frame.shape(axes), _run_of(term))]
         case MapAt(axes):
@@ -119,7 +120,7 @@ def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: i
     # Rows that are kept in registers do not show how they lie in memory.
     for part in [part for part in teams if not reads_in(part, "registers")] or teams:
         yield from team_blocks(term, part, target, is_wide)
-    if any(isinstance(part, Sweep) for part in below):
+    if not any(isinstance(part, MapAt) for part in below):
         return
     vectors = any(isinstance(part, Vector) and part.axes == term.axes for part in below)
     for shape, threads, run, is_square in dict.fromkeys(_element_blocks(term, frame, vectors, is_wide)):

@@ -52,6 +52,7 @@ def any_bytes(shape, dtype=np.int8):
         (lambda a, x: rise.i32(x) @ rise.i32(a), [(70, 52), (70,)]),
         (lambda a, b: (rise.i32(a) * rise.i32(b)).sum(), [(9, 4000), (9, 4000)]),
         (lambda a, b: rise.i32(a[:, 1:]) @ rise.i32(b[:, 1:].T) + 1, [(70, 41), (33, 41)]),
+        (lambda a, x: (rise.i32(a) @ rise.i32(x), a.max(1)), [(50, 68), (68,)]),
         (lambda a, b: rise.i32(a) @ rise.i32(b.T), [(70, 72), (40, 72)]),
     ],
 )
@@ -72,6 +73,16 @@ def test_dp4a_serves_any_length():
     for length in (0, 3, 4, 20001):
         a = any_bytes(length)
         assert kernel(a, a) == a.astype(np.int32) @ a
+
+
+def test_an_operand_may_fill_part_of_a_word():
+    @rise.primitive(
+        rise.Array(2, "i2"), rise.Array(2, "i1"), rise.i32, cuda="return __dp2a_lo(int(a), int(b), c);", rate=64
+    )
+    def dp2a(a, b, c):
+        return c + rise.i32(a) @ rise.i32(b)
+
+    used(dp2a, lambda a, x: rise.i32(a) @ rise.i32(x), any_bytes((20, 51), np.int16) * 99, any_bytes(51))
 
 
 def test_a_primitive_is_not_used_on_other_types():
@@ -191,8 +202,11 @@ def contraction(meaning=lambda a, b, c: c + a @ b, operands=(A, B, C), **options
         (lambda: contraction(name="a); evil("), "plain identifier"),
         (lambda: contraction(level="thread"), "needs level"),
         (lambda: contraction(rate=0), "positive rate"),
-        (lambda: rise.primitive(rise.Array(3, rise.i8), cuda="", rate=1, name="odd")(lambda a: a.sum()), "whole words"),
-        (lambda: rise.primitive(rise.Array(4, rise.i8), cuda="", rate=1, name="many")(lambda a: a + 1), "one scalar"),
+        (lambda: rise.primitive(rise.i32, cuda="-a;", rate=1, name="mute")(lambda a: -a), "must return"),
+        (
+            lambda: rise.primitive(rise.Array(4, "i1"), cuda="return 0;", rate=1, name="many")(lambda a: -a),
+            "one scalar",
+        ),
     ],
 )
 def test_an_ill_formed_primitive_is_refused(declare, message):

@@ -47,7 +47,7 @@ def test_a_search_reports_its_size_its_rules_and_its_end():
         (
             lambda a: a.pad(1, "edge").slide((3, 3)).max((2, 3)).pad(1, "edge").slide((3, 3)).min((2, 3)),
             "f4",
-            "It fuses",
+            "it fuses",
         ),
     ],
 )
@@ -69,3 +69,10 @@ def test_an_intermediate_is_stored_in_the_order_in_which_it_is_read():
     kernel = rise.program(transposed_twice).compile(*args)
     assert "axes in the order (1, 0)" in str(kernel.derivation) and kernel.plan.scratch[0].shape == (90, 70)
     assert_same(kernel(*args), transposed_twice(*args))
+
+
+@pytest.mark.parametrize(("layout", "per_record"), [("aos", 32), ("soa", 12), ("aosoa", 12)])
+def test_traffic_counts_the_sectors_that_a_layout_makes_a_kernel_fetch(layout, per_record):
+    records = np.zeros(1 << 15, [("position", "f4", 3), ("rest", "f4", 5)])
+    kernel = rise.program(lambda p: p["position"].sum()).compile(rise.to_device(records, layout=layout))
+    assert kernel.features["memory_bytes"] == pytest.approx(per_record << 15, rel=0.05)

@@ -6,7 +6,7 @@ from checking import assert_same, check_kernels, normal, on_tensor_cores, planne
 
 import rise
 from rise.ir.terms import Op
-from rise.rules import like, op
+from rise.rules import Hole, like, op
 from rise.strategies import bottom_up, everywhere, top_down, use
 
 m, k, n, p = map(rise.Size, "mknp")
@@ -136,7 +136,7 @@ def test_a_parameter_is_a_choice(size):
 
 @pytest.mark.parametrize("length", [50, 4, n])
 def test_conditions_must_be_proved(length):
-    with pytest.raises(rise.StrategyError, match="this does not hold"):
+    with pytest.raises(rise.StrategyError, match="matches, but its conditions are not proved for n = "):
         rise.program(lambda x: x.sum()).compile(rise.Array(length, rise.i64), strategy=bottom_up(sum_in_blocks))
 
 
@@ -163,6 +163,68 @@ def test_a_scalar_does_not_match_what_varies_in_the_loop():
     forced(factor_out, lambda x, y: (y[:, :1] * x).sum(1), x, y)
     with pytest.raises(rise.StrategyError):
         forced(factor_out, lambda x, y: (x * y).sum(1), x, y)
+
+
+@pytest.mark.parametrize(
+    "sides",
+    [
+        lambda x: (x.cumsum()[-1], x.sum()),
+        lambda x: (x.sum(), x.cumsum()[-1]),
+        lambda x: (x.cumsum() + x.cumsum(), (x + x).cumsum()),
+        lambda x: (np.diff(x.cumsum()), x[1:]),
+        lambda x: (x[::-1].sum(), x.sum()),
+        lambda x: (np.roll(x, 1).sum(), x.sum()),
+        lambda x: (rise.slide(x, 8).sum(1), np.pad(x, (1, 0)).cumsum()[8:] - np.pad(x, (1, 0)).cumsum()[:-8]),
+    ],
+)
+def test_a_rule_matches_its_own_left_side_along_any_rows(sides):
+    rule, x = rise.rule((n,), dtypes=rise.i64, name="own")(sides), whole((3, 70), np.int64)
+    program = rise.program(lambda x: rise.map(lambda row: sides(row)[0], x))
+    kernels = [program.compile(x, strategy=rule), program.compile(x, rules=[rule])]
+    assert "own" in rules_in(kernels[0])
+    check_kernels(kernels, [x], program.evaluate(x))
+
+
+def test_a_condition_that_the_program_checks_counts_as_proved():
+    monotone = rise.rule((k,), name="monotone")(lambda x: (np.exp(x).max(), np.exp(x.max())))
+    kernel = rise.program(lambda x: np.exp(x).max()).compile(rise.Array(n, rise.f32), strategy=monotone)
+    assert_same(kernel(normal(50)), np.exp(normal(50)).max(), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("types", "sides", "shapes"),
+    [
+        ([(m, k), (k, n)], lambda a, b: ((a @ b).sum(), a.sum(0) @ b.sum(1)), [(2048, 2048)] * 2),
+        ([(k,)], lambda x: (x.var(), (x * x).mean() - x.mean() * x.mean()), [1 << 24]),
+    ],
+)
+def test_a_rule_gains_as_much_as_its_right_side_written_by_hand(types, sides, shapes):
+    rule, args = rise.rule(*types, name="gain")(sides), [rise.Array(shape, rise.f32) for shape in shapes]
+    kernel = rise.program(lambda *xs: sides(*xs)[0]).compile(*args, rules=[rule], target="sm_90")
+    assert kernel.predicted_ms == pytest.approx(planned(lambda *xs: sides(*xs)[1], *shapes).predicted_ms, rel=0.01)
+
+
+def test_a_rule_is_used_inside_a_loop_and_along_a_chain():
+    def powers(a, b, c):
+        return rise.iterate(lambda c: (a @ b @ a.T.T @ c) % 5, c, 3)
+
+    a, b, c = whole((40, 40), np.float64), whole((40, 40), np.float64, seed=1), whole((40, 2), np.float64)
+    kernel = rise.program(powers).compile(a, b, c, strategy=everywhere(reassociate))
+    assert len(kernel.derivation.rewrites) == 2
+    assert_same(kernel(a, b, c), rise.program(powers).evaluate(a, b, c))
+
+
+def test_an_explanation_says_why_a_rule_was_not_used():
+    kernel = rise.program(lambda x: x.sum(1)).compile(whole((5, 50), np.int64), rules=[sum_in_blocks, telescope])
+    assert "sum_in_blocks matches, but its conditions are not proved for n = 50" in kernel.explain()
+    assert "telescope is not used: nothing has the operations" in kernel.explain()
+
+
+def test_a_false_rule_that_no_sample_meets_is_caught_where_it_is_used():
+    halve = rise.rule(like(Op, name="hypot", args=(Hole("x"), Hole("x"))), name="halve")(lambda term, x: x)
+    for shape in (5, 1 << 30):
+        with pytest.raises(rise.RuleError, match="halve does not hold where it was used"):
+            rise.program(lambda x: np.hypot(x, x)).compile(rise.Array(shape, rise.f32), rules=[halve])
 
 
 def test_a_rule_that_keeps_growing_is_named_and_does_no_harm():
@@ -198,6 +260,10 @@ def test_a_false_rule_is_refused_with_a_counterexample(capsys):
         (rise.i32, lambda x, y: ((x + y) // 2, x + (y - x) // 2)),
         (rise.f32, lambda x, y: (np.sqrt(x) * np.sqrt(y), np.sqrt(x * y))),
         (rise.f32, lambda x, y: (rise.f32(x < y), 1 - rise.f32(y < x))),
+        (rise.i8, lambda x, y: (-x < y, x > -y)),
+        (rise.i32, lambda x, y: ((x + 1 > x) & (y == y), (x == x) & (y == y))),
+        (rise.f32, lambda x, y: (np.round(x) + y, np.floor(x + 0.5) + y)),
+        (rise.f32, lambda x, y: (x.clip(-10, 10) + y, x + y)),
         (rise.f64, lambda x, y: (x + y, x + y + 1e-7)),
     ],
 )
@@ -213,6 +279,10 @@ def test_true_rules_pass():
 def test_a_rule_that_needs_long_arrays_is_tested_on_them():
     long = rise.rule((n,), where=lambda n: n >= 4096, name="long")(lambda x: (x.sum(), x[:100].sum()))
     assert rise.check_rule(long).counterexample
+    assert rise.check_rule(rise.rule((n,), where=lambda n: n == 777, name="one")(lambda x: (x.sum(), x[::-1].sum())))
+    assert not rise.check_rule(
+        rise.rule(rise.Array(n, bool), name="wraps")(lambda x: (x.sum(), rise.i64(x.sum(dtype="u1"))))
+    )
     never = rise.rule((n,), where=lambda n: n < 0, name="never")(lambda x: (x.sum(), x.sum() + 1))
     with pytest.raises(rise.RuleError, match="no sizes were found"):
         rise.program(lambda x: x + 1).compile(normal(3), rules=[never])

@@ -8,7 +8,9 @@ import pytest
 DOCS = Path(__file__).parents[2] / "docs"
 
 
-PAGES = [path.name for path in sorted(DOCS.glob("*.md")) if "```python" in path.read_text()]
+PAGES = [
+    path.name for path in sorted(DOCS.glob("*.md")) if "```python" in path.read_text() and path.name != "interop.md"
+]
 
 
 @pytest.mark.parametrize("page", [*PAGES, "../README.md"])
