@@ -10,7 +10,7 @@ from rise.ir import sizes
 from rise.ir.accesses import by_locality
 from rise.ir.build import as_one, at_axes, instantiate, items, replace, unused_name
 from rise.ir.indexed import Bind, Gen, Read, Red, Store
-from rise.ir.nests import reductions_once, scan_in, steady_parts
+from rise.ir.nests import SHORT_LOOP, reductions_once, scan_in, steady_parts
 from rise.ir.operators import commutes
 from rise.ir.sizes import Axis, Size, trips
 from rise.ir.terms import Term, Tuple, Var
@@ -138,6 +138,17 @@ def store_contraction(gen: Gen) -> Iterator[Term]:
             yield _stored_first(gen, axes, [nested[1]])
 
 
+@scheduling_rule(like(Gen, level="program"))
+def store_reused(gen: Gen) -> Iterator[Term]:
+    """gen(I, C[s]) = store t = gen(axes of s, s); gen(I, C[t]), for a long reduction s beside a contraction"""
+    main = main_reduction(gen.axes, gen.body)
+    for loop in reductions_once(gen.body) if main else ():
+        axes = tuple(axis for axis in gen.axes if axis in loop.free)
+        if trips(axes) < trips(gen.axes) and trips(loop.axes) > SHORT_LOOP:
+            yield _stored_first(gen, axes, [loop])
+            return
+
+
 def _stored_first(gen: Gen, axes: tuple[Axis, ...], parts: Sequence[Term]) -> Store:
     scalars = tuple(item for part in parts for item in items(part))
     bind = _bind(gen, "totals", Gen(axes, as_one(scalars), "program"))
@@ -159,4 +170,4 @@ def _element(variables: Sequence[Var], axes: tuple[Axis, ...], like: Term) -> Te
     return Tuple(fields) if isinstance(like.type, TupleType) else fields[0]
 
 
-RULES = (split_reduction, store_totals, store_contraction)
+RULES = (split_reduction, store_totals, store_contraction, store_reused)

@@ -18,6 +18,7 @@ def convolved(images, filters):
 REFERENCES = {
     "jacobi_x32_iterate": lambda grid: jacobi(np, grid, 32),
     "gemm_f32_split": np.matmul,
+    "gemm_f64_dmma": np.matmul,
     "gemm_tf32": np.matmul,
     "gemm_i8": lambda a, b: a @ b.T,
     "conv3x3_nhwc": convolved,

@@ -99,11 +99,12 @@ def test_a_users_rule_exposes_a_product_to_tensor_cores():
     assert hidden.compile(a, b, strategy=kernel.derivation).source == kernel.source
 
 
-def test_a_users_rule_may_make_several_reductions():
-    def distances(x, c):
-        difference = rise.f32(x)[:, None] - rise.f32(c)[None]
-        return (difference * difference).sum(2)
+def distances(x, c):
+    difference = rise.f32(x)[:, None] - rise.f32(c)[None]
+    return (difference * difference).sum(2)
 
+
+def test_a_users_rule_may_make_several_reductions():
     x, c = whole((300, 256)), whole((264, 256))
     kernel = rise.program(distances).compile(x, c, rules=[expand_square])
     assert on_tensor_cores(kernel)

@@ -5,6 +5,7 @@ from functools import cache
 import numpy as np
 import pytest
 from checking import assert_same, bf16, whole
+from test_derivations import distances, expand_square
 
 import rise
 from rise.hardware.targets import target_named
@@ -43,6 +44,7 @@ PROGRAMS = [
         (lambda a, b: rise.i32(a) @ rise.i32(b.T), [whole((33, 64), np.int8), whole((24, 64), np.uint8)][::n])
         for n in (1, -1)
     ),
+    (distances, [whole((33, 64)), whole((24, 64))]),
     (lambda a: rise.i32(a) @ rise.i32(a.T), [whole((33, 64), np.uint8)]),
 ]
 
@@ -54,7 +56,7 @@ def steps_by_rule():
     for function, args in PROGRAMS:
         descriptions = [describe(arg) for arg in args]
         term = trace(function, [Argument(each.type) for each in descriptions], {}).term
-        lowerer = Lowerer(Problem(term, [each.memories for each in descriptions], HOPPER))
+        lowerer = Lowerer(Problem(term, [each.memories for each in descriptions], HOPPER, [expand_square]))
         binds, expected = lowerer.grouped.body.binds, rise.evaluate(term, *args)
         for variant in lowerer.variants(60):
             for position, (job, stage) in enumerate(zip(lowerer.jobs, variant.derivation.stages, strict=True)):

@@ -40,7 +40,7 @@ def check_schedules(function, *args, using=(), tolerance=0.0):
     return set().union(*map(rules_in, variants))
 
 
-@pytest.mark.parametrize(("first", "second"), itertools.product(MODES, MODES))
+@pytest.mark.parametrize(("first", "second"), [*itertools.product(MODES, MODES)])
 def test_each_stage_keeps_its_own_border(first, second):
     def function(x):
         return by_slices(by_windows(x, LOPSIDED, first) + 1, LOPSIDED.T, second)
