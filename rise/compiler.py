@@ -60,7 +60,16 @@ class Request:
     def variants(self, limit: int) -> list[Compiled]:
         from rise.strategies.driver import variants
 
-        return [self._emitted(found) for found in variants(self._problem(), limit)]
+        emitted, seen = dict[Lambda, Compiled](), set()
+
+        def is_new(lowering: Lowering) -> bool:
+            """Different schedules may give the same code, as when a vector has one element."""
+            plan = emitted.setdefault(lowering.term, self._emitted(lowering)).plan
+            before = len(seen)
+            seen.add((plan.source[plan.source.index("\n#") :], plan.steps))
+            return len(seen) > before
+
+        return [emitted[lowering.term] for lowering in variants(self._problem(), limit, is_new)]
 
     def restored(self, data: bytes) -> Compiled:
         """From what `to_json` gave for one of its kernels."""

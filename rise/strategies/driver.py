@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -72,11 +72,12 @@ def lower(problem: Problem, strategy: Any) -> tuple[Lowering, Lowerer]:
     return _directed(Lowerer(problem), strategy)
 
 
-def variants(problem: Problem, limit: int) -> list[Lowering]:
+def variants(problem: Problem, limit: int, is_new: Callable[[Lowering], bool]) -> list[Lowering]:
     """Those of the best program, with the best of each other that the rules make of it."""
     (_, lowerer), *others = _programs(problem)
-    found = [lowering for lowering, _ in others[: limit // 2]]
-    return sorted([*lowerer.variants(limit - len(found)), *found], key=lambda lowering: lowering.predicted_ms)
+    found = lowerer.variants(limit - min(len(others), limit // 2), is_new)
+    found += itertools.islice(filter(is_new, (lowering for lowering, _ in others)), limit - len(found))
+    return sorted(found, key=lambda lowering: lowering.predicted_ms)
 
 
 def _programs(problem: Problem) -> list[tuple[Lowering, Lowerer]]:

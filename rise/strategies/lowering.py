@@ -96,19 +96,18 @@ class Lowerer:
     def best(self) -> Lowering:
         return self._lowering(self._finished([None] * len(self.jobs)))
 
-    def variants(self, limit: int) -> list[Lowering]:
+    def variants(self, limit: int, is_new: Callable[[Lowering], bool] = bool) -> list[Lowering]:
         """The best schedule, and others that differ from it in one kernel: new structures first, then new sizes."""
         extent = {"width": EXPLORED_WIDTH, "breadth": max(EXPLORED_BREADTH, limit // 4)}
         best = self._finished([None] * len(self.jobs))
         costliest = sorted(range(len(best)), key=lambda n: -best[n].milliseconds)[:limit]
         others = [zip(itertools.repeat(n), self.search(self.jobs[n], HOLE, None, (), **extent)) for n in costliest]
-        picks = [best]
-        for n, schedule in filter(None, itertools.chain.from_iterable(itertools.zip_longest(*others))):
-            if len(picks) == limit:
-                break
-            if all(schedule.term is not pick[n].term for pick in picks):
-                picks.append([*best[:n], schedule, *best[n + 1 :]])
-        return sorted(map(self._lowering, picks), key=lambda lowering: lowering.predicted_ms)
+        changes = filter(None, itertools.chain.from_iterable(itertools.zip_longest(*others)))
+        picks = itertools.chain(
+            [best], ([*best[:n], own, *best[n + 1 :]] for n, own in changes if own.term is not best[n].term)
+        )
+        found = itertools.islice(filter(is_new, map(self._lowering, picks)), limit)
+        return sorted(found, key=lambda lowering: lowering.predicted_ms)
 
     def replayed(self, derivation: Derivation) -> Lowering:
         return self._lowering(self.schedules_of(derivation))

@@ -31,6 +31,11 @@ def test_each_variant_replays_to_the_same_source(target):
         assert (again.source, again.term, again.predicted_ms) == (kernel.source, kernel.term, kernel.predicted_ms)
 
 
+def test_explored_kernels_differ_in_their_code():
+    kernels = rise.program(lambda x: 2 * x + 1).explore(rise.Array(1 << 20, rise.f32), limit=50)
+    assert len({kernel.source.partition("#ifndef")[2] for kernel in kernels}) == 50
+
+
 def test_a_derivation_heads_the_source_and_names_its_sizes():
     kernel = PRODUCT.compile(*ARGS, target="sm_90")
     assert all(f"// {line}" in kernel.source for line in str(kernel.derivation).splitlines())
