@@ -60,7 +60,7 @@ class Request:
     def variants(self, limit: int) -> list[Compiled]:
         from rise.strategies.driver import variants
 
-        emitted, seen = dict[Lambda, Compiled](), set()
+        emitted, seen = dict[Lambda, Compiled](), set[object]()
 
         def is_new(lowering: Lowering) -> bool:
             """Different schedules may give the same code, as when a vector has one element."""
