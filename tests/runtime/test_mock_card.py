@@ -1,6 +1,8 @@
 """The GPU's side of a call, on a mock card: libraries, streams, captures, staging and memory."""
 
 import gc
+import os
+import subprocess
 import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -183,6 +185,18 @@ def test_large_arrays_travel_through_pinned_memory(card, megabytes):
     given[:] = 0
     assert np.array_equal(array.numpy(), host)
     assert card.copies["pageable"] - pageable == (2 if megabytes < 4 else 0) and len(card.pinned) <= 2
+
+
+def test_large_arrays_travel_after_the_main_thread_has_ended():
+    script = """if True:
+        import atexit, mock_cuda, numpy, pytest, rise
+        @atexit.register
+        def work():
+            mock_cuda.install(pytest.MonkeyPatch())
+            print(rise.to_device(numpy.ones(5 << 20, "u1")).numpy().all())"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
+    assert (done.stdout, done.stderr) == ("True\n", "")
 
 
 @pytest.mark.parametrize("name", ["torch", "cupy", "pycuda"])

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import threading
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from concurrent import futures
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -46,10 +46,10 @@ class Staging:
         return _Buffer(), _Buffer()
 
     def upload(self, source: NDArray, address: int, stream: int) -> None:
-        with self._lock, ThreadPoolExecutor(_THREADS) as threads:
+        with self._lock:
             for buffer, start, size in self._parts(source):
                 buffer.wait()
-                _copy(source[start : start + size], buffer.bytes[:size], threads)
+                _copy(source[start : start + size], buffer.bytes[:size])
                 checked(bindings().cuMemcpyHtoDAsync, address + start, buffer.address, size, stream)
                 buffer.mark(stream)
 
@@ -59,23 +59,29 @@ class Staging:
             checked(bindings().cuMemcpyDtoHAsync, buffer.address, address + start, size, stream)
             buffer.mark(stream)
 
-        with self._lock, ThreadPoolExecutor(_THREADS) as threads:
+        with self._lock:
             parts = self._parts(destination)
             fetch(*parts[0])
             for number, (buffer, start, size) in enumerate(parts, 1):
                 if number < len(parts):
                     fetch(*parts[number])
                 buffer.wait()
-                _copy(buffer.bytes[:size], destination[start : start + size], threads)
+                _copy(buffer.bytes[:size], destination[start : start + size])
 
     def _parts(self, data: NDArray) -> list[tuple[_Buffer, int, int]]:
         starts = enumerate(range(0, data.size, _BUFFER_BYTES))
         return [(self._buffers[n % 2], start, min(_BUFFER_BYTES, data.size - start)) for n, start in starts]
 
 
-def _copy(source: NDArray, destination: NDArray, threads: ThreadPoolExecutor) -> None:
-    if source.size <= _PIECE_BYTES:
+@cache
+def _threads() -> futures.Executor:
+    return futures.ThreadPoolExecutor(_THREADS)
+
+
+def _copy(source: NDArray, destination: NDArray) -> None:
+    # Once the main thread has ended, as in `atexit`, a pool can be neither used nor imported.
+    if source.size <= _PIECE_BYTES or not threading.main_thread().is_alive():
         destination[:] = source
     else:
         pieces = -(-source.size // _PIECE_BYTES)
-        list(threads.map(np.copyto, np.array_split(destination, pieces), np.array_split(source, pieces)))
+        list(_threads().map(np.copyto, np.array_split(destination, pieces), np.array_split(source, pieces)))
