@@ -179,12 +179,14 @@ if TYPE_CHECKING:
     from rise.kernel import Kernel, load
     from rise.rules.surface import rule
     from rise.tuning import tune_layout
+    from rise.variants import Variants
     from rise.verification import check_rule
 
 # Imported on first use, which keeps `import rise` quick.
 _LATE = {
     "Kernel": "kernel",
     "load": "kernel",
+    "Variants": "variants",
     "parse": "ir.parser",
     "tune_layout": "tuning",
     "footprint": "frameworks.dask_arrays",
@@ -220,4 +222,5 @@ bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 bool_, float16, bfloat16, float32, float64 = bool, f16, bf16, f32, f64
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64
 
-__all__ = [name for name in __dir__() if not name.startswith("_") and name not in ("importlib", "TYPE_CHECKING")]
+_INTERNAL = ("importlib", "TYPE_CHECKING", "ir", "lang", "runtime")
+__all__ = [name for name in __dir__() if not name.startswith("_") and name not in _INTERNAL]
