@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 
-from rise.backend.check import frames, own_shared_bytes
+from rise.backend.check import frames
 from rise.backend.check_primitives import STAGING_PITCH, STAGING_ROWS, written_box
 from rise.backend.copies import coordinates, tally_box
 from rise.backend.expressions import Expressions
@@ -13,6 +13,7 @@ from rise.backend.fragments import Fragment, Holder, compute_fragment, each_of_r
 from rise.backend.kernel import Kernel, Scope, SharedTile
 from rise.backend.mma import Tiling
 from rise.backend.runs import Prepare, exists, write_run
+from rise.backend.shared_memory import own_shared_bytes
 from rise.backend.shared_tiles import TileLayout
 from rise.backend.sinks import GlobalSink, run_step
 from rise.hardware.declarations import BoxCopy, MatrixCopy
@@ -29,7 +30,7 @@ def as_matrix(term: AsMatrix, scope: Scope, sink: GlobalSink) -> None:
     assert frame is not None
     inner = scope.moved(frame, {})
     fragment = compute_fragment(kernel, term.fragment, inner)
-    holder = holder_of(kernel, fragment.source, inner)
+    holder = holder_of(fragment.source, inner)
     if term.staged:
         base = kernel.allocate(term, own_shared_bytes(term, scope.frame))
         _StagedWrite(term, fragment, holder, sink, base).emit()

@@ -5,25 +5,12 @@ from __future__ import annotations
 import math
 from functools import lru_cache
 
-from rise.backend.check_primitives import (
-    STAGING_PITCH,
-    STAGING_ROWS,
-    check_copy,
-    check_mma,
-    check_primitive,
-    check_write,
-    tile_of,
-)
-from rise.backend.demands import axes_of, contraction_of, require
+from rise.backend.check_primitives import check_copy, check_mma, check_primitive, check_write, tile_of
+from rise.backend.demands import contraction_of, require
 from rise.backend.frame import Frame, Team
-from rise.backend.overlap_layout import overlap_layout
-from rise.backend.shared_tiles import ALIGNMENT, CHUNK
+from rise.backend.shared_memory import MOST_STAGES, own_shared_bytes, usable_shared_bytes
 from rise.backend.stream_layout import stream_layout
-from rise.hardware.declarations import (
-    Contraction,
-    MatrixCopy,
-    OpaqueLayout,
-)
+from rise.hardware.declarations import MatrixCopy
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.accesses import space_of
@@ -52,17 +39,14 @@ from rise.ir.lowered import (
     Sweep,
     Vector,
 )
-from rise.ir.nests import reductions_once, scan_in, scanned_axis
+from rise.ir.nests import scan_in, scanned_axis
 from rise.ir.sizes import Axis
 from rise.ir.stencils import fused_stages, is_straight, stream_axes
 from rise.ir.terms import Term, Var
-from rise.ir.types import Type, array_of, dense, leaf_types, scalar_of, shape_of, typical_elements
+from rise.ir.types import array_of, dense, scalar_of, shape_of, typical_elements
 
 MOST_THREADS = 1024
 PRODUCER_THREADS = THREADS["warpgroup"]
-# A stage of a ring has two barriers of 8 bytes.
-MOST_STAGES = 16
-BARRIER_BYTES = 16 * MOST_STAGES
 
 
 def frames(term: Term, frame: Frame) -> list[Frame | None]:
@@ -269,25 +253,6 @@ def _check_sweep(term: Sweep, frame: Frame) -> None:
         require(frame.is_whole(axis), term, "only chained blocks share a scan")
 
 
-def team_width(term: Spread | Sweep, frame: Frame) -> int:
-    """For how many results a team goes through its loops at once."""
-    along = lanes_axes(term)
-    return math.prod(frame.size(axis) for axis in term.axes if axis not in along)
-
-
-def lanes_axes(term: Spread | Sweep) -> tuple[Axis, ...]:
-    """The axes of the tile that a team's lanes share out."""
-    if isinstance(term, Spread):
-        return term.along
-    scan = scan_in(term.body)
-    return tuple(axis for axis in term.axes if scan and axis is scanned_axis(scan))
-
-
-def exchange_bytes(total: Type, entries: int) -> int:
-    """Room for so many values of a reduction's type, a 16-byte-aligned array for each of its scalars."""
-    return sum(-(-entries * scalar_of(leaf).bytes // CHUNK) * CHUNK for leaf in leaf_types(total))
-
-
 def _check_stages(term: Overlap | Stream, level: str, frame: Frame) -> None:
     require(frame.level == level and frame.sink, term, f"is a {level}'s tile, written to memory")
     require(all(space_of(variable) == "global" for variable in frame.sink), term, "writes to global memory")
@@ -308,44 +273,6 @@ def _check_stream(term: Stream, frame: Frame) -> None:
     require(width % run == 0 and width <= lanes * run, term, f"{lanes} lanes of {run} do not make up {width} points")
     after = axes[axes.index(term.across) + 1 :]
     require(all(frame.size(axis) == axis.extent for axis in after), term, "takes the axes after its lanes' whole")
-
-
-def staging_bytes(term: Stream, frame: Frame) -> int:
-    """A warp's room for a row of results."""
-    axes = axes_of(term)
-    points = WARP * (term.run or 1) * math.prod(frame.shape(axes[axes.index(term.across) + 1 :]))
-    return points * sum(scalar_of(leaf).bytes for leaf in leaf_types(term.type)) * term.staged
-
-
-def own_shared_bytes(term: Term, frame: Frame) -> int:
-    """The shared memory that `term` itself allocates; a pipeline multiplies what its body does."""
-    match term:
-        case Bind(variables, value) if frame.level == "block":
-            return sum(frame.layout(variable, axes_of(value)).bytes for variable in variables)
-        case AsMatrix(staged=True):
-            return frame.threads // 32 * (term.buffers or 1) * STAGING_ROWS * STAGING_PITCH
-        case Mma(Contraction(c=OpaqueLayout()) as primitive):
-            each = primitive.elements("c") * primitive.accumulator.bytes
-            return -(-frame.block_threads // primitive.threads * each // ALIGNMENT) * ALIGNMENT
-        case Overlap(store):
-            return overlap_layout(store, frame.tile)[1]
-        case Stream():
-            return staging_bytes(term, frame) * frame.block_threads // WARP
-        case Spread(_, body, along) if frame.team and frame.team.groups > 1:
-            entries = frame.team.teams * frame.team.groups * team_width(term, frame)
-            return sum(exchange_bytes(reduction.type, entries) for reduction in reductions_once(body, along))
-        case Sweep(_, body) if frame.team and (scan := scan_in(body)):
-            # A chain has the totals before the tile too, and its ticket.
-            return (
-                exchange_bytes(scan.type, frame.team.teams * (frame.team.groups + 1) * team_width(term, frame))
-                + 2 * CHUNK
-            )
-    return 0
-
-
-def usable_shared_bytes(target: Target, blocks: int = 1) -> int:
-    """What each of `blocks` on a multiprocessor can allocate, less the room for alignment and barriers."""
-    return (target.shared_bytes + 1024) // blocks - 1024 - ALIGNMENT - BARRIER_BYTES
 
 
 @lru_cache(maxsize=256)

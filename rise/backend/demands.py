@@ -2,21 +2,14 @@
 
 from __future__ import annotations
 
-from rise.hardware.declarations import (
-    Contraction,
-)
+import math
+
+from rise.backend.frame import Frame
+from rise.hardware.declarations import Contraction
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Gen, Store
-from rise.ir.lowered import (
-    AsMatrix,
-    FoldTiles,
-    Fused,
-    MapFragment,
-    Mma,
-    ReduceFragment,
-    Tile,
-    Tiled,
-)
+from rise.ir.lowered import AsMatrix, FoldTiles, Fused, MapFragment, Mma, ReduceFragment, Spread, Sweep, Tile, Tiled
+from rise.ir.nests import scan_in, scanned_axis
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term
 
@@ -41,3 +34,17 @@ def axes_of(tile: Term) -> tuple[Axis, ...]:
 def contraction_of(term: Mma) -> Contraction:
     assert isinstance(term.primitive, Contraction)
     return term.primitive
+
+
+def team_width(term: Spread | Sweep, frame: Frame) -> int:
+    """For how many results a team goes through its loops at once."""
+    along = lanes_axes(term)
+    return math.prod(frame.size(axis) for axis in term.axes if axis not in along)
+
+
+def lanes_axes(term: Spread | Sweep) -> tuple[Axis, ...]:
+    """The axes of the tile that a team's lanes share out."""
+    if isinstance(term, Spread):
+        return term.along
+    scan = scan_in(term.body)
+    return tuple(axis for axis in term.axes if scan and axis is scanned_axis(scan))

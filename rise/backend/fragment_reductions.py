@@ -25,13 +25,13 @@ def reduction_of(term: ReduceFragment) -> Red:
 
 def reduce_fragment(term: ReduceFragment, scope: Scope, sink: Sink) -> None:
     kernel, code, reduction = sink.kernel, sink.code, reduction_of(term)
-    rows = holder_of(kernel, term.fragment, at_reduced_tile(term, scope, 0))
+    rows = holder_of(term.fragment, at_reduced_tile(term, scope, 0))
     totals = Registers(code, reduction.type, "total", rows.row_span)
     with _each_row(kernel, rows) as (row, at):
         at.assign(totals[row], at.values(reduction.init))
     with each_reduced_tile(kernel, term, scope) as tile:
         fragment = compute_fragment(kernel, term.fragment, tile)
-        _take_in(kernel, term, holder_of(kernel, term.fragment, tile), fragment.registers, totals)
+        _take_in(kernel, term, holder_of(term.fragment, tile), fragment.registers, totals)
     with _each_row(kernel, rows) as (row, at):
         if commutes(reduction.op):
             at.gather_lanes(reduction, totals[row], rows.lanes_in_row)

@@ -89,7 +89,7 @@ class Holder:
         return dict(self.scope.frame.block_tile)[self.axes[-1]] // self.scope.frame.size(self.axes[-1])
 
 
-def holder_of(kernel: Kernel, term: Term, scope: Scope) -> Holder:
+def holder_of(term: Term, scope: Scope) -> Holder:
     while not isinstance(term, Gen | Mma):
         position, frame = next((n, frame) for n, frame in reversed(list(enumerate(frames(term, scope.frame)))) if frame)
         scope = unit_tile(term, scope) if isinstance(term, MapAt) else replace(scope, frame=frame)
@@ -118,7 +118,7 @@ def compute_fragment(kernel: Kernel, term: Term, scope: Scope) -> Fragment:
             inner = compute_fragment(kernel, source, scope)
             return replace(inner, formula=substitute(body, {element: inner.formula}))
         case FoldTiles(state=state, init=FillFragment() as first):
-            holder = holder_of(kernel, term, scope)
+            holder = holder_of(term, scope)
             registers = _filled(kernel, holder, first, "acc")
             fold_steps(kernel, term, replace(scope, fragments={**scope.fragments, state: registers}), _accumulate)
             if isinstance(holder.leaf, Mma) and isinstance(contraction_of(holder.leaf).c, OpaqueLayout):

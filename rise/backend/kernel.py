@@ -7,10 +7,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from rise.backend.check import BARRIER_BYTES
 from rise.backend.code import Code, Names
 from rise.backend.frame import Frame
 from rise.backend.plan import Integer, Parameter, Pointer, TensorMap
+from rise.backend.shared_memory import BARRIER_BYTES
 from rise.backend.shared_tiles import ALIGNMENT, CHUNK, TileLayout
 from rise.hardware.declarations import Group
 from rise.ir import sizes

@@ -8,10 +8,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Literal
 
-from rise.backend.check import exchange_bytes, frames, lanes_axes, team_width
+from rise.backend.check import frames
+from rise.backend.demands import lanes_axes, team_width
 from rise.backend.expressions import Expressions, Registers, counter_stem
 from rise.backend.kernel import Kernel, Scope
 from rise.backend.runs import exists, move_run, run_stem, wide_access
+from rise.backend.shared_memory import exchange_bytes
 from rise.backend.sinks import Access, Sink, run_step
 from rise.ir import sizes
 from rise.ir.build import size_of

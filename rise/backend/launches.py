@@ -26,7 +26,7 @@ from rise.ir.terms import Var
 from rise.ir.traverse import postorder
 
 # A producer needs more if its threads work out the address of each chunk.
-PRODUCER_REGISTERS, GATHERER_REGISTERS, MOST_REGISTERS = 40, 56, 232
+PRODUCER_REGISTERS, GATHERER_REGISTERS, MOST_CONSUMER_REGISTERS = 40, 56, 232
 
 
 class Survey(NamedTuple):
@@ -41,7 +41,7 @@ def consumer_registers(target: Target, threads: int, resident: int, kept: int = 
     """How many registers each of `threads` can have, when a producer gives up what it does not need."""
     share = starting_registers(target, threads + PRODUCER_THREADS, max(resident, 1))
     spare = (share - kept) * PRODUCER_THREADS // threads
-    return min((share + spare) // 8 * 8, MOST_REGISTERS)
+    return min((share + spare) // 8 * 8, MOST_CONSUMER_REGISTERS)
 
 
 def launch(

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from rise.backend.check import own_shared_bytes
 from rise.backend.code import Code
 from rise.backend.demands import contraction_of
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.shared_memory import own_shared_bytes
 from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS, TileLayout
 from rise.backend.tally import If
 from rise.backend.wrappers import contraction_function, opaque_function, register_type

@@ -11,6 +11,7 @@ from rise.backend.copies import arriving_bytes, copy_boxes
 from rise.backend.demands import axes_of, contraction_of
 from rise.backend.expressions import counter_stem
 from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.shared_memory import MBARRIER_BYTES
 from rise.backend.sinks import SharedSink
 from rise.backend.tiles import write_tile
 from rise.backend.units import each_reduced_tile
@@ -23,7 +24,6 @@ from rise.ir.terms import Term
 from rise.ir.traverse import postorder
 
 Translate = Callable[[Kernel, Term, Scope], None]
-BARRIER = 8
 
 
 def step_counts(term: FoldTiles) -> list[Size]:
@@ -135,10 +135,10 @@ class Ring:
         return Axis("stage", self.stages)
 
     def full(self, stage: object = "stage") -> str:
-        return f"barriers + {BARRIER} * {stage}"
+        return f"barriers + {MBARRIER_BYTES} * {stage}"
 
     def empty(self, stage: object = "stage") -> str:
-        return f"barriers + {BARRIER * self.stages} + {BARRIER} * {stage}"
+        return f"barriers + {MBARRIER_BYTES * self.stages} + {MBARRIER_BYTES} * {stage}"
 
     @property
     def advance(self) -> str:

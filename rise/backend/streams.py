@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 
-from rise.backend.check import staging_bytes
 from rise.backend.demands import axes_of
 from rise.backend.expressions import Expressions, Registers, counter_stem
 from rise.backend.kernel import Scope, StageView
 from rise.backend.runs import exists, move_run, run_stem
+from rise.backend.shared_memory import staging_bytes
 from rise.backend.shared_tiles import CHUNK
 from rise.backend.sinks import Access, Sink, global_access, run_step
 from rise.backend.stream_layout import Rows, stream_layout

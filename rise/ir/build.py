@@ -9,7 +9,7 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 import numpy as np
 
 from rise.ir import sizes
-from rise.ir.indexed import Read
+from rise.ir.indexed import Gen, Read
 from rise.ir.operations import COMMUTATIVE
 from rise.ir.sizes import Axis, Binary, Size
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Name, Op, Table, Term, Tuple, Var, const, free_in
@@ -242,6 +242,17 @@ def rebind(term: Term, names: Mapping[Name, Name]) -> Term:
 
 def instantiate(body: Term, names: Sequence[Name], values: Sequence[Term]) -> Term:
     return substitute(body, dict(zip(names, values, strict=True)))
+
+
+def inline_reads(root: Term, formulas: Mapping[Term, Gen]) -> Term:
+    """`root` with each read of an array in `formulas` replaced by that array's formula at the read's indices."""
+
+    def rebuild(term: Term, children: list[Term]) -> Term:
+        if isinstance(term, Read) and (formula := formulas.get(term.array)):
+            return instantiate(formula.body, formula.axes, children[1:])
+        return rebuilt(term, children)
+
+    return rewrite(root, rebuild, lambda _: None)
 
 
 def _substitute_index(size: Size, values: Mapping[Name, Term]) -> Term:

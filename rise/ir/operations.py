@@ -29,6 +29,7 @@ def _each(names: str, operation: Operation) -> dict[str, Operation]:
     return dict.fromkeys(names.split(), operation)
 
 
+COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 OPERATIONS = {
     **_each("add multiply minimum maximum fmin fmax", Operation(2, "biuf")),
     "subtract": Operation(2, "iuf"),
@@ -36,7 +37,7 @@ OPERATIONS = {
     **_each("floor_divide remainder fmod power", Operation(2, "iuf", work=25)),
     **_each("bitwise_and bitwise_or bitwise_xor", Operation(2, "biu")),
     **_each("left_shift right_shift", Operation(2, "iu")),
-    **_each("equal not_equal less less_equal greater greater_equal", Operation(2, "biuf", BOOL)),
+    **dict.fromkeys(COMPARISONS, Operation(2, "biuf", BOOL)),
     **_each("arctan2 hypot nextafter", Operation(2, "f", work=25)),
     "copysign": Operation(2, "f"),
     **_each("negative absolute sign", Operation(1, "iuf")),

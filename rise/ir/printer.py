@@ -17,7 +17,7 @@ from rise.ir import syntax
 from rise.ir.indexed import Read, Store
 from rise.ir.lowered import Primitive
 from rise.ir.sharing import Block, Sharing
-from rise.ir.sizes import Axis, Binary, Expr, Size, Symbol, monomials
+from rise.ir.sizes import Axis, Binary, Expr, Size, Symbol, polynomial_text
 from rise.ir.syntax import BODY, INFIX, PREFIX, signature, spell
 from rise.ir.terms import Cast, Const, Get, Idx, Op, Table, Term, Tuple, Var
 from rise.ir.types import ArrayType, FunctionType, Memory, ScalarType, TupleType, Type
@@ -224,11 +224,7 @@ class _Printer:
             case Binary(operator, left, right):
                 return f"{self.factor(left)} {operator} {self.factor(right)}"
             case Expr():
-                text = ""
-                for atoms, scale in monomials(size):
-                    factors = [str(abs(scale))] * (abs(scale) != 1 or not atoms) + [*map(self.factor, atoms)]
-                    text += (" - " if scale < 0 else " + ") + " * ".join(factors)
-                return text[3:] if text[1] == "+" else "-" + text[3:]
+                return polynomial_text(size, self.factor)
         return str(size)
 
     def factor(self, size: Size) -> str:

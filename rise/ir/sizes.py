@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
@@ -82,11 +82,7 @@ class Expr(Interned):
                 return f"{_factor_text(left)} {operator} {_factor_text(right)}"
             case Binary(operator, left, right):
                 return f"{operator}({left}, {right})"
-        text = ""
-        for atoms, coefficient in monomials(self):
-            factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not atoms) + [*map(_factor_text, atoms)]
-            text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
-        return text[3:] if text[1] == "+" else "-" + text[3:]
+        return polynomial_text(self, _factor_text)
 
     @cached_property
     def variables(self) -> frozenset[Symbol | Axis]:
@@ -297,6 +293,14 @@ def _substitute(size: Expr, pairs: tuple[tuple[Any, Size], ...]) -> Size:
 
 def _order(size: Size) -> tuple[bool, str, str]:
     return isinstance(size, int), str(size), str(size.extent) if isinstance(size, Axis) else ""
+
+
+def polynomial_text(size: Expr, factor_text: Callable[[Size], str]) -> str:
+    text = ""
+    for atoms, coefficient in monomials(size):
+        factors = [str(abs(coefficient))] * (abs(coefficient) != 1 or not atoms) + [*map(factor_text, atoms)]
+        text += (" - " if coefficient < 0 else " + ") + " * ".join(factors)
+    return text[3:] if text[1] == "+" else "-" + text[3:]
 
 
 def _factor_text(size: Size) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -135,6 +135,21 @@ def leaf_types(type_: Type) -> list[Type]:
     if isinstance(element, TupleType):
         return [array_of(shape_of(type_), leaf) for item in element.items for leaf in leaf_types(item)]
     return [type_]
+
+
+def element_bytes(type_: Type) -> int:
+    """The width of one scalar from each leaf."""
+    return sum(scalar_of(leaf).bytes for leaf in leaf_types(type_))
+
+
+def element_words(type_: Type) -> int:
+    """The 32-bit registers that hold one scalar from each leaf."""
+    return sum(-(-scalar_of(leaf).bytes // 4) for leaf in leaf_types(type_))
+
+
+@lru_cache(maxsize=256)
+def typical_bytes(type_: Type) -> int:
+    return sum(typical_elements(leaf) * scalar_of(leaf).bytes for leaf in leaf_types(type_))
 
 
 def leaves_of_item(whole: Type, position: int) -> slice:

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from rise.ir.errors import RiseTypeError
+from rise.ir.operations import COMPARISONS
 from rise.ir.terms import Term, Tuple, const
 from rise.ir.types import BOOL, I64, ScalarType, TupleType, Type, element_of, shape_of
 from rise.lang.axes import broadcast, common_shape, rank
 from rise.lang.dtypes import Kind, converts, extremes, promote, resolve, scalar_type
 from rise.lang.operands import cast, kind_of, map_terms, operand, term_of
-from rise.lang.scalars import COMPARISONS, DEFINITIONS, U64, op
+from rise.lang.scalars import DEFINITIONS, U64, op
 from rise.lang.values import is_python_number, is_weak, items_of
 
 _PROMOTES_AS = {"rsqrt": "sqrt", "erf": "sqrt"}

@@ -247,10 +247,18 @@ def var(
 
 @numpy_function
 def std(
-    a: Any, axis: Any = None, dtype: Any = None, out: None = None, ddof: Any = 0, keepdims: bool = False, **more: Any
+    a: Any,
+    axis: Any = None,
+    dtype: Any = None,
+    out: None = None,
+    ddof: Any = 0,
+    keepdims: bool = False,
+    *,
+    where: Any = True,
+    correction: Any = None,
 ) -> Term:
     """The square root of `var`."""
-    return apply("sqrt", var(a, axis, dtype, out, ddof, keepdims, **more))
+    return apply("sqrt", var(a, axis, dtype, out, ddof, keepdims, where=where, correction=correction))
 
 
 def _best_index(name: RankingName, a: Any, axis: Any, out: None, keepdims: bool) -> Term:

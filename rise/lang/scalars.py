@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from rise.ir.errors import RiseValueError
-from rise.ir.operations import OPERATIONS
+from rise.ir.operations import COMPARISONS, OPERATIONS
 from rise.ir.patterns import Iterate
 from rise.ir.terms import Const, Op, Term, Tuple, const
 from rise.ir.types import BOOL, F16, F32, HALVES, I32, I64, SCALAR_TYPES, ScalarType, scalar_of
@@ -19,7 +19,6 @@ from rise.lang.values import items_of
 Definition = Callable[..., Term]
 
 U8, U64 = SCALAR_TYPES["u8"], SCALAR_TYPES["u64"]
-COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _EUCLID_STEPS = 96
 """Enough for 64 bits: the worst case, a pair of Fibonacci numbers, takes 92."""
 

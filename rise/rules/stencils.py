@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from rise.ir.build import at_axes, instantiate, items, op, rebuilt
+from rise.ir.build import at_axes, inline_reads, instantiate, items, op, rebuilt
 from rise.ir.indexed import Bind, Gen, Read, Store
 from rise.ir.lowered import Bordered, Fuse, MapAt, MapBlocks, Overlap, Stream
 from rise.ir.sizes import Axis, trips, typical
@@ -28,13 +28,8 @@ def inline_stages(group: Fuse) -> Iterator[Term]:
     if max(copies.values()) > MOST_COPIES:
         return
 
-    def inlined(term: Term, children: list[Term]) -> Term:
-        if isinstance(term, Read) and (stage := formulas.get(term.array)):
-            return instantiate(stage.body, stage.axes, children[1:])
-        return rebuilt(term, children)
-
     for stage in fused_stages(group.body):
-        body = rewrite(stage.gen.body, inlined, lambda _: None)
+        body = inline_reads(stage.gen.body, formulas)
         if len(list(postorder(body))) > LONGEST_INLINED:
             return
         formulas |= {x: Gen(stage.gen.axes, item) for x, item in zip(stage.variables, items(body), strict=False)}

@@ -7,10 +7,10 @@ import math
 from collections.abc import Iterator
 from functools import cache, lru_cache
 
-from rise.backend.check import usable_shared_bytes
 from rise.backend.demands import contraction_of
 from rise.backend.frame import Frame
 from rise.backend.register_tiles import run_in_tile
+from rise.backend.shared_memory import usable_shared_bytes
 from rise.backend.shared_tiles import CHUNK
 from rise.hardware.declarations import Contraction
 from rise.hardware.targets import LINE, Target

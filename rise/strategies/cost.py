@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
 
-from rise.backend.check import PRODUCER_THREADS, frames, own_shared_bytes, usable_shared_bytes
+from rise.backend.check import PRODUCER_THREADS, frames
 from rise.backend.check_primitives import sharers
 from rise.backend.demands import BASE_REGISTERS, axes_of
 from rise.backend.fragment_reductions import reduction_of
@@ -14,6 +13,7 @@ from rise.backend.frame import Frame
 from rise.backend.launches import consumer_registers
 from rise.backend.mma import Tiling
 from rise.backend.pipelines import step_counts
+from rise.backend.shared_memory import own_shared_bytes, usable_shared_bytes
 from rise.backend.units import block_count, tile_counts, tile_total
 from rise.hardware.declarations import BoxCopy, Descriptor, OpaqueLayout
 from rise.hardware.targets import LINE, SECTOR, Target
@@ -44,11 +44,11 @@ from rise.ir.nests import scan_in, scanned_axis
 from rise.ir.operators import commutes, in_order
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
-from rise.ir.types import Type, leaf_types, scalar_of, typical_elements
+from rise.ir.types import element_words, scalar_of, typical_bytes, typical_elements
 from rise.rules.analysis import is_unbounded
 from rise.strategies import stencil_cost, team_cost, thread_cost
 from rise.strategies.correction import LAUNCH, Estimate
-from rise.strategies.footprints import bytes_fetched, bytes_touched, formula_of
+from rise.strategies.formula_cost import bytes_fetched, bytes_touched, formula_of
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles. These and the shares below were fitted to products timed on a Hopper card.
@@ -79,7 +79,8 @@ CHAIN_WINDOW, CHAIN_STEP = 128, 2500
 EVICTED = 0.3
 # For a launch whose loops grow with a size that only a call tells, while its blocks stay too few.
 NARROW_LAUNCH = 1_000_000
-MOST_BLOCKS = 32
+# Blocks on one multiprocessor, and registers of one thread.
+MOST_RESIDENT = 32
 MOST_REGISTERS = 255
 # An intermediate array that a schedule adds may be no larger than this.
 LARGEST_SCRATCH = 8 << 30
@@ -130,7 +131,7 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case FoldTiles():
             return total.times(_steps(term))
         case Store(binds) if frame.level == "grid":
-            if any(_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
+            if any(typical_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
             return total.then(Usage(EXTRA_LAUNCH * len(binds)))
         case Store(binds, Spread() as last):
@@ -162,11 +163,6 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
     return total
 
 
-@lru_cache(maxsize=256)
-def _bytes(type_: Type) -> int:
-    return sum(typical_elements(leaf) * scalar_of(leaf).bytes for leaf in leaf_types(type_))
-
-
 def _steps(term: FoldTiles) -> int:
     return math.prod(map(sizes.typical, step_counts(term)))
 
@@ -178,7 +174,7 @@ def _blocks_at_once(term: MapBlocks, target: Target, block: Usage) -> int:
         raise ScheduleError("map_blocks: its threads need too many registers")
     if block.shared_bytes > usable_shared_bytes(target, term.resident or 1):
         raise ScheduleError("map_blocks: needs too much shared memory")
-    fitting = next(n for n in range(MOST_BLOCKS, 0, -1) if block.shared_bytes <= usable_shared_bytes(target, n))
+    fitting = next(n for n in range(MOST_RESIDENT, 0, -1) if block.shared_bytes <= usable_shared_bytes(target, n))
     threads += PRODUCER_THREADS * producer
     limits = fitting, target.resident_threads // threads, target.registers // (threads * registers)
     return term.resident or max(1, min(limits))
@@ -195,7 +191,7 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Estimate:
     unhidden = 0.1 * min(alone, each * block.busy) * (at_once > 1)
     cycles = max(alone, each * max(block.busy, BLOCK_INTERVAL) + start) + unhidden
     traffic: float = bytes_fetched(term)
-    traffic += min(sum(_bytes(variable.type) for variable in frame.sink), _bytes(term.type))
+    traffic += min(sum(typical_bytes(variable.type) for variable in frame.sink), typical_bytes(term.type))
     traffic = (tiles * block.l2_bytes if frame.hole else traffic) + EVICTED * tiles * block.reread_bytes
     memory = traffic / target.memory_bytes_per_cycle * (traffic > target.l2_bytes / 2)
     l2 = tiles * block.l2_bytes / target.l2_bytes_per_cycle
@@ -214,7 +210,7 @@ def _chain_cycles(term: MapBlocks) -> float:
     if not term.chained or not (scan := scan_in(term.body.children[0].children[0])):
         return 0
     tiles = next(count for axis, count in zip(term.axes, tile_counts(term), strict=True) if axis is scanned_axis(scan))
-    return sizes.typical(tiles) * CHAIN_STEP * min(team_cost.words(scan.type), 4) / CHAIN_WINDOW
+    return sizes.typical(tiles) * CHAIN_STEP * min(element_words(scan.type), 4) / CHAIN_WINDOW
 
 
 def _is_narrow(term: MapBlocks, target: Target) -> bool:

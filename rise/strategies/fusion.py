@@ -24,7 +24,7 @@ from rise.ir.sizes import Axis
 from rise.ir.stencils import fused_stages, gen_of, is_fusable, is_windowed, local_variable, stream_axes
 from rise.ir.terms import Cast, Name, Term, Var, free_in
 from rise.ir.traverse import postorder, rewrite
-from rise.ir.types import ScalarType, scalar_of, shape_of, typical_elements
+from rise.ir.types import ScalarType, shape_of, typical_bytes
 from rise.rules.stencils import border_tile
 from rise.strategies import stencil_cost
 from rise.strategies.correction import LAUNCH
@@ -187,13 +187,9 @@ def _plain(results: Sequence[Var], group: Fuse) -> Bind:
     return Bind(tuple(results), group.body.body)
 
 
-def _bytes(array: Term) -> int:
-    return typical_elements(array.type) * scalar_of(array.type).bytes
-
-
 def _memory_cycles(block: Sequence[Bind], results: Sequence[Var], target: Target) -> float:
     sources = free_in(block).difference(variable for bind in block for variable in bind.variables)
-    traffic = sum(_bytes(array) for array in (*results, *sources) if isinstance(array, Var))
+    traffic = sum(typical_bytes(array.type) for array in (*results, *sources) if isinstance(array, Var))
     return traffic / (target.memory_bytes_per_cycle if traffic > target.l2_bytes / 2 else target.l2_bytes_per_cycle)
 
 
@@ -209,7 +205,7 @@ def _cut(block: Sequence[Bind]) -> tuple[list[Bind], list[Bind]]:
         # An array that is not made here is read once instead of twice. One that is, is neither written nor read.
         made = array in block[numbers[0]].variables
         for a, b in itertools.pairwise(numbers) if isinstance(array, Var) else ():
-            saved = _bytes(array) * (1 + made / (len(numbers) - 1))  # type: ignore[arg-type]
+            saved = typical_bytes(array.type) * (1 + made / (len(numbers) - 1))  # type: ignore[union-attr]
             # Of equal cuts, the one nearest the middle is taken, so that a chain is halved.
             saved *= 1 + abs(a + b + 1 - len(block)) / len(block) / 100
             graph.add_edge(a, b, weight=graph.get_edge_data(a, b, {"weight": 0})["weight"] + saved)

@@ -23,8 +23,8 @@ from rise.ir.sizes import Axis
 from rise.ir.stencils import fused_stages
 from rise.ir.terms import Cast, Const, Idx, Op, Term
 from rise.ir.traverse import postorder
-from rise.ir.types import F64, leaf_types, scalar_of
-from rise.strategies.team_cost import LANE_ISSUE, words
+from rise.ir.types import F64, element_bytes, element_words, leaf_types, scalar_of
+from rise.strategies.team_cost import LANE_ISSUE
 from rise.strategies.thread_cost import DEPENDENT_ISSUE
 from rise.strategies.usage import BARRIER, MEMORY_LATENCY, Usage
 
@@ -74,8 +74,8 @@ def _instructions(gen: Gen, patch: Mapping[Axis, int], target: Target) -> dict[s
     return total
 
 
-def _bytes(term: Term) -> int:
-    return sum(scalar_of(leaf).bytes for leaf in leaf_types(term.type))
+def _bytes(*terms: Term) -> int:
+    return sum(element_bytes(term.type) for term in terms)
 
 
 def overlap(term: Overlap, frame: Frame) -> Usage:
@@ -91,7 +91,7 @@ def overlap(term: Overlap, frame: Frame) -> Usage:
         accesses = counts["local"] + counts["global"] + math.prod(patch.values()) * len(leaf_types(stage.gen.body.type))
         work = turns * (POINT_WORK + counts["arithmetic"] + counts["border"] + 1.5 * accesses)
         waits = bool(counts["global"]) * (turns if counts["local"] else -(-turns // LOADS_AT_ONCE))
-        loaded += math.prod(shape) * sum(map(_bytes, global_reads(stage.gen.axes, stage.gen.body)))
+        loaded += math.prod(shape) * _bytes(*global_reads(stage.gen.axes, stage.gen.body))
         span = work * DEPENDENT_ISSUE + waits * MEMORY_LATENCY + BARRIER
         warps = frame.threads / WARP
         total = total.then(Usage(span, issue=work * frame.threads / frame.target.lanes, local=turns * accesses * warps))
@@ -110,11 +110,11 @@ def _pieces(array: Term, length: int, after: int) -> int:
 def _step(rows: Rows, term: Stream, frame: Frame, inner: bool) -> Usage:
     """What one stage adds to a step of a warp. Its `span` counts a lane's instructions."""
     gen, tile, run, ahead = rows.stage.gen, dict(frame.tile), term.run or 1, term.ahead or 1
-    patch, held = rows.patch(tile, run), math.prod(rows.held(tile, run)) * words(gen.body.type)
+    patch, held = rows.patch(tile, run), math.prod(rows.held(tile, run)) * element_words(gen.body.type)
     counts, points = _instructions(gen, dict(zip(gen.axes, patch, strict=True)), frame.target), math.prod(patch)
-    length, size = math.prod(patch[rows.across :]), points * sum(map(_bytes, rows.loads))
+    length, size = math.prod(patch[rows.across :]), points * _bytes(*rows.loads)
     requests = points / length * sum(_pieces(read.array, length, len(patch) - 1 - rows.across) for read in rows.loads)
-    shuffles = (rows.left + rows.right) * points // run * words(gen.body.type)
+    shuffles = (rows.left + rows.right) * points // run * element_words(gen.body.type)
     requests += max(counts["global"] - len(rows.loads) * points, 0)
     # Rows that outlast a batch of steps are moved to other registers at its end.
     moves = held * (rows.depth - 1 > ahead) / ahead
@@ -141,7 +141,7 @@ def stream(term: Stream, frame: Frame, inner: bool = False) -> Usage:
     stores = runs * (4 * length * len(frame.sink) if term.staged else pieces)
     work, moved = steps * step.span + 2 * stores, steps * step.l2_bytes + written * (1 + scattered)
     newest = max(
-        math.prod(rows.held(tile, run)) // rows.depth * words(rows.stage.gen.body.type) for rows in layout.rows
+        math.prod(rows.held(tile, run)) // rows.depth * element_words(rows.stage.gen.body.type) for rows in layout.rows
     )
     return Usage(
         span=MEMORY_LATENCY + max(work * LANE_ISSUE, (steps // ahead - 1) * MEMORY_LATENCY),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from rise.backend.check import lanes_axes, team_width
+from rise.backend.demands import lanes_axes, team_width
 from rise.backend.frame import Frame
 from rise.hardware.targets import LINE
 from rise.ir import sizes
@@ -17,19 +17,15 @@ from rise.ir.nests import reductions_once, scan_in, steady_parts
 from rise.ir.operators import commutes
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term, free_in
-from rise.ir.types import Type, leaf_types, scalar_of
+from rise.ir.types import element_words, scalar_of
 from rise.rules.folding import LONGEST_FOLD
-from rise.strategies.footprints import all_reads, bytes_touched, formula_of, touched
+from rise.strategies.formula_cost import all_reads, bytes_touched, formula_of, touched
 from rise.strategies.team_shapes import team_loops
 from rise.strategies.thread_cost import INDEX_WORK, arithmetic, written
 from rise.strategies.usage import BARRIER, MEMORY_LATENCY, Usage
 
 # Cycles between a lane's instructions, whose neighbours in a run seldom wait for each other; and for a shuffle.
 LANE_ISSUE, SHUFFLE = 2, 25
-
-
-def words(type_: Type) -> int:
-    return sum(-(-scalar_of(leaf).bytes // 4) for leaf in leaf_types(type_))
 
 
 def teams(binds: Sequence[Bind], last: Spread | Sweep, frame: Frame) -> Usage:
@@ -46,7 +42,7 @@ def teams(binds: Sequence[Bind], last: Spread | Sweep, frame: Frame) -> Usage:
     # The rows that are stored by the end of each line, and still needed after it.
     live = [[x for bind in binds[:n] for x in bind.variables if x in free_in(tiles[n:])] for n in range(len(tiles))]
     row = block.turns(lanes_axes(tiles[0])) * block.length
-    held = row * max((sum(words(variable.type) for variable in variables) for variables in live), default=0)
+    held = row * max((sum(element_words(variable.type) for variable in variables) for variables in live), default=0)
     unique = sum(max(sizes) for sizes in block.moved.values())
     again = sum(sum(sizes) - max(sizes) for sizes in block.moved.values())
     registers = max(held + block.loaded * (len(block.moved) > 2), block.loaded) + total.registers
@@ -128,11 +124,11 @@ class _Block:
         )
         chain = self.team.teams * self.width * WARP / self.frame.threads
         waits = MEMORY_LATENCY * (1 + 2 * math.ceil(chain)) * self.frame.chained
-        held = min(turns, self.team.turns) * self.length * words(scan.type)
+        held = min(turns, self.team.turns) * self.length * element_words(scan.type)
         return usage._replace(span=usage.span + waits, registers=max(held - self.loaded, 0) + usage.registers)
 
     def _combining(self, reduction: Red, shuffles: int, through_shared: int, more: int = 0) -> Usage:
-        size, (work, _) = words(reduction.type), arithmetic(formula_of(reduction.op.body), self.frame.target)
+        size, (work, _) = element_words(reduction.type), arithmetic(formula_of(reduction.op.body), self.frame.target)
         moves = self.width * (shuffles + through_shared) * size
         waits = SHUFFLE * min(shuffles, 10) + BARRIER * bool(through_shared)
         usage = self._of_lanes(moves + self.width * (shuffles + through_shared + more) * work, waits, moves)

@@ -7,7 +7,8 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from rise.backend.check import MOST_THREADS, lanes_axes
+from rise.backend.check import MOST_THREADS
+from rise.backend.demands import lanes_axes
 from rise.backend.shared_tiles import CHUNK
 from rise.backend.sinks import run_step
 from rise.hardware.targets import LINE, SECTOR, Target
@@ -19,7 +20,7 @@ from rise.ir.lowered import WHOLE, MapBlocks, Spread, Sweep
 from rise.ir.nests import global_reads, reductions_once, scan_in
 from rise.ir.sizes import Axis, power_above, trips
 from rise.ir.terms import Term
-from rise.ir.types import leaf_types, scalar_of
+from rise.ir.types import element_words, leaf_types, scalar_of
 from rise.rules.analysis import is_unbounded
 from rise.rules.tiling import UNROLLED_STEPS
 from rise.strategies.aims import Aim, Proposal, extent_of
@@ -75,7 +76,7 @@ class _Work:
         self.bytes = max((scalar_of(read.type).bytes for read in self.reads), default=4)
         self.written = max(scalar_of(leaf).bytes for leaf in leaf_types(tile.type)) if self.shared else 1
         scan = scan_in(tile.body)
-        self.state_words = sum(-(-scalar_of(leaf).bytes // 4) for leaf in leaf_types(scan.type)) if scan else 0
+        self.state_words = element_words(scan.type) if scan else 0
 
     def _run(self, axes: tuple[Axis, ...]) -> int:
         """The longest run along `axes` that one access loads, and two write."""

@@ -22,7 +22,7 @@ from rise.ir.sizes import Axis
 from rise.ir.stencils import is_windowed
 from rise.ir.terms import Idx, Op, Term
 from rise.ir.types import scalar_of, shape_of
-from rise.strategies.footprints import Formula, all_reads, bytes_touched, formula_of, touched
+from rise.strategies.formula_cost import Formula, all_reads, bytes_touched, formula_of, touched
 from rise.strategies.usage import MEMORY_LATENCY, Usage
 
 DEPENDENT_ISSUE = 4

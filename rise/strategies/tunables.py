@@ -6,9 +6,9 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 
-from rise.backend.check import usable_shared_bytes
 from rise.backend.demands import contraction_of
 from rise.backend.frame import Frame
+from rise.backend.shared_memory import usable_shared_bytes
 from rise.backend.shared_tiles import CHUNK
 from rise.hardware.declarations import ChunkCopy
 from rise.hardware.targets import LINE

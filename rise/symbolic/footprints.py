@@ -16,17 +16,17 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from rise.ir import sizes
-from rise.ir.build import instantiate, rebuilt, size_of
+from rise.ir.build import inline_reads, size_of
 from rise.ir.errors import RiseValueError
 from rise.ir.indexed import Bind, Gen, Loop, Read, Store, results_of
 from rise.ir.normalise import normalise
+from rise.ir.operations import COMPARISONS
 from rise.ir.sizes import Axis, Binary, Size, Symbol
 from rise.ir.terms import Idx, Lambda, Op, Term, Tuple, Var
-from rise.ir.traverse import postorder, rewrite
+from rise.ir.traverse import postorder
 from rise.ir.types import ScalarType, shape_of
 from rise.ir.values import NDArray, index_values
 
-_COMPARISONS = frozenset({"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"})
 _MOST_POINTS = 1 << 25
 _MOST_STEPS = 1 << 16
 
@@ -130,18 +130,13 @@ class _Analysis:
         if bind not in self._inlined:
             value = bind.value
             if isinstance(value, Gen):
-                value = value.replace(body=rewrite(value.body, self._with_formula, lambda _: None))
+                value = value.replace(body=inline_reads(value.body, self._formulas))
                 sources = [name for name in value.free if isinstance(name, Var)]
                 is_row = not self._has_axis(value) and any(map(self._has_axis, sources))
                 if len(bind.variables) == 1 and isinstance(value.body.type, ScalarType) and (is_row or not sources):
                     self._formulas[bind.variables[0]] = value
             self._inlined[bind] = value
         return self._inlined[bind]
-
-    def _with_formula(self, term: Term, children: list[Term]) -> Term:
-        if isinstance(term, Read) and (formula := self._formulas.get(term.array)):
-            return instantiate(formula.body, formula.axes, children[1:])
-        return rebuilt(term, children)
 
     def _has_axis(self, array: Term) -> bool:
         return any(map(self._varies, shape_of(array.type)))
@@ -267,7 +262,7 @@ class _Trial:
 
     def _is_test(self, term: Op) -> bool:
         indices = [size for arg in term.args if (size := size_of(arg)) is not None]
-        return term.name in _COMPARISONS and len(indices) == 2 and any(map(self._varies, indices))
+        return term.name in COMPARISONS and len(indices) == 2 and any(map(self._varies, indices))
 
     def _compared(self, test: Op) -> NDArray:
         left, right = (size_of(arg) or 0 for arg in test.args)

@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from rise.ir.build import instantiate, items, rebuilt
+from rise.ir.build import inline_reads, items
 from rise.ir.errors import RiseTypeError
-from rise.ir.indexed import Gen, Read, Store
+from rise.ir.indexed import Gen, Store
 from rise.ir.terms import Lambda, Term
-from rise.ir.traverse import rewrite
 
 
 def inline_stages(program: Lambda) -> Gen:
     """The one result of a normalised `program`, with every stage computed where it is read."""
     assert isinstance(program.body, Store)
     formulas: dict[Term, Gen] = {}
-
-    def inline(term: Term, children: list[Term]) -> Term:
-        if isinstance(term, Read) and (stage := formulas.get(term.array)):
-            return instantiate(stage.body, stage.axes, children[1:])
-        return rebuilt(term, children)
-
     for bind in program.body.binds:
-        stage = rewrite(bind.value, inline, lambda _: None)
+        stage = inline_reads(bind.value, formulas)
         if isinstance(stage, Gen):
             parts = zip(bind.variables, items(stage.body), strict=True)
             formulas.update({variable: Gen(stage.axes, part) for variable, part in parts})
