@@ -1,7 +1,5 @@
 """Every equation that saturation uses holds in the interpreter, and every rule is used."""
 
-from functools import cache
-
 import numpy as np
 import pytest
 from checking import assert_same, bf16, whole
@@ -49,7 +47,6 @@ PROGRAMS = [
 ]
 
 
-@cache
 def steps_by_rule():
     """For each rule, programs that are lowered up to and including a step of it, with their arguments and values."""
     found = {}
@@ -69,13 +66,15 @@ def steps_by_rule():
     return found
 
 
-@pytest.mark.parametrize("name", rules_for(HOPPER))
-def test_a_rule_keeps_the_meaning(name):
-    cases = steps_by_rule().get(name)
-    assert cases, f"nothing exercises the rule {name}"
-    for term, (args, expected) in cases.items():
-        assert_same(rise.evaluate(term, *args), expected)
-        assert rise.parse(str(term)) == term
+def test_each_rule_keeps_the_meaning(subtests):
+    """One test for all the rules, so that only one worker builds the slow table."""
+    found = steps_by_rule()
+    for name in rules_for(HOPPER):
+        with subtests.test(name):
+            assert found.get(name), f"nothing exercises the rule {name}"
+            for term, (args, expected) in found[name].items():
+                assert_same(rise.evaluate(term, *args), expected)
+                assert rise.parse(str(term)) == term
 
 
 @pytest.mark.parametrize("name", rules_for(HOPPER))
