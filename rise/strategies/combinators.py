@@ -42,8 +42,8 @@ class State(NamedTuple):
     frame: Frame
     rules: Mapping[str, Rule]
     searcher: Searcher
-    number: int | None
-    """The kernel's place in the program, or None if the term is the whole program."""
+    number: int
+    """The kernel's place in the program."""
     steps: tuple[Step, ...] = ()
 
     def then(self, *steps: Step) -> State:
@@ -63,9 +63,7 @@ class State(NamedTuple):
         for item in items:
             known = self.rules.get(item) or Instruction.declared.get(item) if isinstance(item, str) else item
             if known is None:
-                raise (Failure if self.number is None else StrategyError)(
-                    f"there is no rule {item}{suggestion(item, self.rules)}"
-                )
+                raise StrategyError(f"there is no rule {item}{suggestion(item, self.rules)}")
             own: Sequence[Any] = rules_of(known) if isinstance(known, Instruction) else [known]
             found += [self.rules[rule.name] for rule in own if rule.name in self.rules]
         return found
@@ -78,7 +76,7 @@ class Strategy:
     name: str
     run: Callable[[State, Site], State]
     given: tuple[Any, ...] = ()
-    """The rules and primitives that it mentions as objects."""
+    """The rules, primitives and names that it mentions, with None for each part that needs a kernel."""
     members: tuple[Strategy, ...] = ()
     """If it is a sequence."""
 
@@ -102,11 +100,11 @@ def as_strategy(given: Any) -> Strategy:
     return given if isinstance(given, Strategy) else use(given)
 
 
-def _objects(items: Iterable[Any]) -> tuple[Any, ...]:
+def _mentioned(items: Iterable[Any]) -> tuple[Any, ...]:
     for item in (items := tuple(items)):
         if not isinstance(item, str | Rule | Instruction):
             raise StrategyError(f"expected a strategy, a rule, a primitive or a name, not {type(item).__name__}")
-    return tuple(item for item in items if not isinstance(item, str))
+    return items
 
 
 def _name(function: str, /, *args: Any, **fields: Any) -> str:
@@ -145,7 +143,7 @@ def use(rule: Any, /, choice: int | None = None, **fields: Any) -> Strategy:
                 failure = Failure(*own.obstacle(term))
         raise failure
 
-    return Strategy(_name("use", rule, **fields), run, _objects([rule]))
+    return Strategy(_name("use", rule, **fields), run, _mentioned([rule]))
 
 
 def sized(**tunables: Any) -> Strategy:
@@ -160,22 +158,20 @@ def sized(**tunables: Any) -> Strategy:
             raise Failure(f"{describe(term)} has no {lacking[0]}")
         return state.then(Step(SIZES, site, gives=describe(term), tunables=(*tunables.items(),)))
 
-    return Strategy(_name("sized", **tunables), run)
+    return Strategy(_name("sized", **tunables), run, (None,))
 
 
 def by_hand(replacement: str | Term | Callable[[Term], Term]) -> Strategy:
     """Puts a term here: a printed one, or one that a function builds from the present one."""
 
     def run(state: State, site: Site) -> State:
-        if state.number is None:
-            raise Failure("it needs a kernel", -1)
         term = replacement(subterm(state.term, site)) if callable(replacement) else replacement
         term = parse(term) if isinstance(term, str) else term
         if not isinstance(term, Term):
             raise StrategyError(f"by_hand needs a term, not {type(term).__name__}")
         return state.then(Step(BY_HAND, site, gives=describe(term), written=str(term)))
 
-    return Strategy("by_hand", run)
+    return Strategy("by_hand", run, (None,))
 
 
 def seq(*strategies: Any) -> Strategy:
@@ -303,7 +299,7 @@ def in_kernel(number: int, strategy: Any) -> Strategy:
             raise Failure(f"there is no kernel {number}", -1)
         return inner.run(state, site)
 
-    return _around("in_kernel", inner, run, number)
+    return Strategy(_name("in_kernel", number, inner), run, (*inner.given, None))
 
 
 def _needed(state: State, steps: list[Step], site: Site, sketch: Sketch) -> list[Step]:
@@ -328,8 +324,6 @@ def saturate(rules: Sequence[Any] | None = None, sketch: Any = None, without: Se
     wanted = HOLE if sketch is None else as_sketch(sketch)
 
     def run(state: State, site: Site) -> State:
-        if state.number is None:
-            raise Failure("it needs a kernel", -1)
         term, searcher, dropped = subterm(state.term, site), state.searcher, state.named(left_out)
         chosen = [x for x in (state.rules.values() if rules is None else state.named(listed)) if x not in dropped]
         best = None if site else next(searcher.schedules(term, state.frame, chosen, wanted), None)
@@ -344,4 +338,6 @@ def saturate(rules: Sequence[Any] | None = None, sketch: Any = None, without: Se
         return state.then(*_needed(state, [under(step, *site) for step in steps], site, wanted))
 
     shown = {"sketch": wanted} if sketch is not None else {}
-    return Strategy(_name("saturate", *listed, **shown), run, (*_objects([*listed, *left_out]), *primitives_in(wanted)))
+    return Strategy(
+        _name("saturate", *listed, **shown), run, (*_mentioned([*listed, *left_out]), *primitives_in(wanted), None)
+    )

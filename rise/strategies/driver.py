@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from rise.hardware.declarations import Instruction
-from rise.ir.errors import RiseTypeError, StrategyError
+from rise.ir.errors import RiseTypeError, ScheduleError, StrategyError
 from rise.ir.indexed import Bind, Store
 from rise.ir.parser import parse
 from rise.ir.terms import Lambda, Term
@@ -54,7 +54,12 @@ def rules_given(rules: tuple[Any, ...], strategy: Any) -> tuple[Any, ...]:
     """With those that the strategy brings. Of two with one name, that of `rules` is the later edition."""
     own = strategy.rules if isinstance(strategy, Derivation) else getattr(as_request(strategy), "given", ())
     names = {getattr(rule, "name", None) for rule in rules}
-    return tuple({id(item): item for item in (*(x for x in own if x.name not in names), *rules)}.values())
+    return tuple(
+        {
+            id(item): item
+            for item in (*(x for x in own if isinstance(x, Rule | Instruction) and x.name not in names), *rules)
+        }.values()
+    )
 
 
 def lowerer_for(problem: Problem, derivation: Derivation) -> Lowerer:
@@ -90,9 +95,10 @@ def _programs(problem: Problem) -> list[tuple[Lowering, Lowerer]]:
     ]:
         expanded.add(waiting[0])
         for state in itertools.islice(_rewritten(waiting[0].whole), MOST_PROGRAMS - len(found)):
-            if (lowerer := first.after(state.steps)).grouped not in seen:
-                seen.add(lowerer.grouped)
-                found.append((lowerer.best(), lowerer))
+            with suppress(StrategyError, ScheduleError):
+                if (lowerer := first.after(state.steps)).grouped not in seen:
+                    seen.add(lowerer.grouped)
+                    found.append((lowerer.best(), lowerer))
         found.sort(key=lambda pair: pair[0].predicted_ms)
     return found
 
@@ -109,19 +115,18 @@ def _rewritten(state: State) -> Iterator[State]:
 
 
 def _directed(lowerer: Lowerer, strategy: Strategy) -> tuple[Lowering, Lowerer]:
-    """Its first steps rewrite the whole program for as long as they can."""
-    members, state, failures = strategy.members or (strategy,), lowerer.whole, list[Failure]()
-    for done, member in enumerate((*members, None)):  # noqa: B007
+    """Its first steps rewrite the whole program, for as long as they use only rules that are written as programs."""
+    members, state, failures = list(strategy.members or [strategy]), lowerer.whole, []
+    for number, member in enumerate(members):
+        if not member.given or not all(getattr(x, "name", x) in state.rules for x in member.given):
+            break
         try:
-            after = member.run(state, ()) if member and state.rules else state
+            state, members[number] = member.run(state, ()), identity
         except Failure as failure:
-            failures.append(failure.at_step(done + 1, member))
+            failures.append(failure.at_step(number + 1, member))
             break
-        if after is state:
-            break
-        state = after
     lowerer = lowerer.after(state.steps) if state.steps else lowerer
-    return lowerer.directed(seq(*[identity] * done, *members[done:]), failures), lowerer
+    return lowerer.directed(seq(*members), failures), lowerer
 
 
 def _written(lowerer: Lowerer, program: Term) -> Strategy:
@@ -140,6 +145,6 @@ def _written(lowerer: Lowerer, program: Term) -> Strategy:
         raise StrategyError(f"a lowered program must keep the parameters and stores of this one:\n{lowerer.grouped}")
 
     def run(state: State, site: Site) -> State:
-        return by_hand(binds[state.number or 0].value).run(state, site)
+        return by_hand(binds[state.number].value).run(state, site)
 
     return seq(Strategy("the lowered program", run))

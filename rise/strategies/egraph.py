@@ -13,9 +13,9 @@ from itertools import islice
 from typing import Any, TypeAlias
 
 from rise.hardware.targets import Target
-from rise.ir.indexed import Store
+from rise.ir.indexed import Prefix, Store
 from rise.ir.lowered import Fused
-from rise.ir.terms import Term
+from rise.ir.terms import Name, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import shape_of
 from rise.rules.rule import Hole, Pattern, Rule
@@ -60,6 +60,7 @@ class EGraph:
         self.equations: list[Equation] = []
         self.exhausted: set[str] = set()
         """The rules that reached their limit of matches."""
+        self._names = {*root.free, *(name for part in postorder(root) for name in part.bound)}
         self._add(root)
         for number, rule in enumerate(rules):
             self._declare(f"Match{number}", rule)
@@ -194,18 +195,30 @@ class EGraph:
 
     def _apply(self, rule: Rule, term: Term) -> None:
         tried = self._tried[rule]
-        if term in tried:
+        # Respelling what reads a schedule's own arrays could undo what they were made for, and so call for more.
+        if term in tried or not (rule.descends or all(x in self._names for x in term.free if _is_array(x))):
             return
         if not rule.descends and self._uses[rule] >= self._budget.matches:
             self.exhausted.add(rule.name)
             return
         tried.add(term)
         for choice, result in enumerate(rule.apply(term, self._target)):
+            # A new scan needs a kernel of its own, which only a rewrite before grouping can give it.
+            if not rule.descends and _scans(result) - _scans(term):
+                continue
             self._commands.append(f"(union {self._add(term)} {self._add(result)})")
             self._uses[rule] += 1
             self.equations.append(Equation(rule, term, result, choice))
             if not rule.descends:
                 self.spellings.add(self.equations[-1])
+
+
+def _is_array(name: Name) -> bool:
+    return isinstance(name, Var) and name.memory is not None
+
+
+def _scans(term: Term) -> set[Term]:
+    return {part for part in postorder(term) if isinstance(part, Prefix)}
 
 
 def is_formula(part: Term, parent: type[Term]) -> bool:

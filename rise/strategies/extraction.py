@@ -12,8 +12,9 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from rise.backend.check import frames, own_shared_bytes
+from rise.backend.check import frames
 from rise.backend.frame import Frame
+from rise.backend.shared_memory import own_shared_bytes
 from rise.hardware.declarations import Contraction
 from rise.ir.calls import Call
 from rise.ir.errors import RiseValueError, ScheduleError
@@ -25,7 +26,7 @@ from rise.strategies.aims import Aim, Tunables
 from rise.strategies.cost import usage_of
 from rise.strategies.derivation import SIZES, Step, describe, under
 from rise.strategies.egraph import EGraph, is_formula
-from rise.strategies.explanation import Explainer
+from rise.strategies.proofs import Explainer
 from rise.strategies.sketches import HOLE, Sketch, Way, fits
 from rise.strategies.tunables import WIDE, block_proposals, is_unbeatable, proposals, ring_depth
 from rise.strategies.usage import Usage

@@ -77,7 +77,7 @@ class Lowerer:
         self._normal = program = normalise(*problem[:2])
         wide = across_stages(self.extra, program, conditions(problem.program))
         body = replay(Stage(WHOLE_PROGRAM, tuple(rewrites)), program.body, wide, self.target)
-        self.whole = State(body, Frame(self.target), wide, Searcher("", self.target), None, tuple(rewrites))
+        self.whole = State(body, Frame(self.target), wide, Searcher("", self.target), 0, tuple(rewrites))
         """The program before it is grouped, which the rules that are written as programs can rewrite further."""
         if isinstance(body, Store) and isinstance(program.body, Store) and rewrites:
             program = program.replace(body=restaged(body, program.body))

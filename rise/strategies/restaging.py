@@ -8,6 +8,7 @@ from typing import Any
 
 from rise.ir.build import at_axes, items, rebind, rebuilt
 from rise.ir.canonical import canonical
+from rise.ir.errors import StrategyError
 from rise.ir.indexed import Bind, Gen, Loop, Prefix, Read, Red, Store
 from rise.ir.sizes import Axis
 from rise.ir.terms import Condition, Idx, Lambda, Term, Tuple, Var
@@ -60,7 +61,11 @@ class _Restaging:
             yield from [*list(made.values())[count:], bind.replace(value=value)]
 
     def _lifted(self, term: Term, ranks: Mapping[Any, int], user: Bind, made: dict[Term, Bind]) -> Term:
-        if not isinstance(term, Red) or any(isinstance(x, Var) and x in ranks for x in term.free):
+        if not isinstance(term, Red):
+            return term
+        if any(isinstance(x, Var) and x in ranks for x in term.free):
+            if isinstance(term, Prefix):
+                raise StrategyError("a rule has put a scan inside a loop that one thread runs")
             return term
         axes = sorted((x for x in term.free if isinstance(x, Axis) and x not in user.free), key=ranks.__getitem__)
         loop = rebind(term, {axis: self._axis(axis) for axis in term.axes})

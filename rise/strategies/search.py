@@ -15,8 +15,8 @@ from rise.ir.terms import Term
 from rise.rules.rule import Rule
 from rise.strategies.derivation import SIZES, Step, under
 from rise.strategies.egraph import EGraph
-from rise.strategies.explanation import Explainer
 from rise.strategies.extraction import Choice, Extractor
+from rise.strategies.proofs import Explainer
 from rise.strategies.sketches import HOLE, Sketch, fits
 from rise.strategies.tunables import WIDE
 

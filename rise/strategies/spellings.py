@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from rise.ir.build import replace
@@ -14,6 +14,7 @@ from rise.rules.rule import Rule
 
 # How often a rule is taken all over a formula, each time on what it gave the time before.
 SWEEPS = 4
+SINGLE_CHANGES = 2
 
 
 class Equation(NamedTuple):
@@ -32,6 +33,8 @@ class Spellings:
         self._most = most
         self._equations: dict[Term, list[Equation]] = defaultdict(list)
         self._forms: dict[Term, dict[Term, Edits]] = {}
+        self._current: set[Term] = set()
+        self._is_stale = False
         self.edits: dict[tuple[Term, Term], Edits] = {}
         """From a formula to each form of it that has been given out."""
 
@@ -40,28 +43,27 @@ class Spellings:
 
     def add(self, equation: Equation) -> None:
         self._equations[equation.left].append(equation)
+        self._is_stale = True
 
     def refresh(self) -> None:
-        self._forms = {}
+        """Lets `of` see the equations that have been added."""
+        if self._is_stale:
+            self._current, self._is_stale = set(), False
 
     def of(self, formula: Term) -> list[Term]:
-        """Those with a rule used everywhere, and then those with the fewest changes."""
-        if formula not in self._forms:
-            forms: dict[Term, Edits] = {formula: ()}
+        """Those with rules used everywhere, and a few with one change. Once given, a spelling keeps its place."""
+        forms = self._forms.setdefault(formula, {formula: ()})
+        if formula not in self._current and len(forms) <= self._most:
+            self._current.add(formula)
             kinds = dict.fromkeys((each.rule, each.choice) for each in self._within(formula))
-            tests = [lambda each, kind=kind: (each.rule, each.choice) == kind for kind in islice(kinds, self._most)]
-            for test in (*tests, lambda _: True):
-                forms.setdefault(*self._swept(formula, test))
-            queue, most = list(forms), len(forms) + self._most
-            for form in queue:
-                for equation in islice(self._within(form), most - len(forms)):
-                    if (changed := replace(form, {equation.left: equation.right})) not in forms:
-                        forms[changed] = (*forms[form], equation)
-                        queue.append(changed)
-            self._forms[formula] = forms
-            for form, edits in forms.items():
-                self.edits.setdefault((formula, form), edits)
-        return list(self._forms[formula])[1:]
+            tests = [lambda _: True, *(lambda each, kind=kind: (each.rule, each.choice) == kind for kind in kinds)]
+            singles = (
+                (replace(formula, {x.left: x.right}), (x,)) for x in islice(self._within(formula), SINGLE_CHANGES)
+            )
+            for form, edits in chain((self._swept(formula, test) for test in tests), singles):
+                if len(forms) <= self._most:
+                    self.edits.setdefault((formula, form), forms.setdefault(form, edits))
+        return list(forms)[1:]
 
     def _within(self, formula: Term) -> Iterator[Equation]:
         """The outermost first."""
