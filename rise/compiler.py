@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from rise.compiled import Compiled
 from rise.hardware.targets import Target, target_named
 from rise.ir.terms import Lambda
 from rise.ir.traverse import conditions
 from rise.ir.types import Memory
-from rise.kernel import Compiled
 from rise.runtime import cache, device, fits
 from rise.strategies.derivation import Derivation
 

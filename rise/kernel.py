@@ -1,96 +1,32 @@
-"""A compiled program, and its form on disk."""
+"""A compiled program, as its user holds and calls it."""
 
 from __future__ import annotations
 
-import dataclasses
-import io
-import json
 import os
-import zipfile
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rise import saved
 from rise.backend.plan import Launch, Plan
-from rise.hardware.targets import Target, target_named
-from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.compiled import Compiled
+from rise.ir.errors import RiseTypeError
 from rise.ir.indexed import Bind, Store
 from rise.ir.terms import Lambda, Term, table
-from rise.ir.types import leaf_types, scalar_of, shape_of
-from rise.ir.values import assemble, leaves_of
+from rise.ir.values import leaves_of
 from rise.lang.narrowing import Narrowing
 from rise.runtime.describe import remember, signature
-from rise.runtime.executable import Call, Executable
-from rise.runtime.files import write_whole
+from rise.runtime.executable import Call
 from rise.runtime.host import to_host
 from rise.runtime.launch_list import LaunchList
-from rise.runtime.serialise import plan_from_data, plan_to_data
 from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
-    from rise.backend.launches import Survey
     from rise.drawing.diagram import Diagram
     from rise.strategies.features import Features
     from rise.strategies.search import Report
-
-FORMAT = 1
-_RECORD = "kernel.json"
-_NARROWINGS = "narrowings.json"
-
-
-@dataclasses.dataclass(frozen=True)
-class Compiled:
-    """All that compiling gives, which depends on no argument's data."""
-
-    plan: Plan
-    lowered: Term | str
-    """As text if it was read from disk: parsing it is left until someone asks."""
-    derivation: Derivation
-    predicted_ms: float
-    parameters: tuple[str, ...]
-    target: Target | None = None
-    surveys: Mapping[str, Survey] | None = None
-
-    @cached_property
-    def term(self) -> Term:
-        from rise.ir.parser import parse
-
-        return parse(self.lowered) if isinstance(self.lowered, str) else self.lowered
-
-    @cached_property
-    def features(self) -> Features:
-        from rise.backend.emit import emit
-        from rise.strategies.features import features_of
-
-        assert isinstance(self.term, Lambda)
-        target = self.target or target_named(self.derivation.target)
-        plan, surveys = (self.plan, self.surveys) if self.surveys is not None else emit(self.term, target, "")
-        return features_of(plan.steps, surveys, target, self.predicted_ms)
-
-    @cached_property
-    def executable(self) -> Executable:
-        return Executable(self.plan)
-
-    def to_json(self) -> bytes:
-        record = {
-            "format": FORMAT,
-            "plan": plan_to_data(self.plan),
-            "term": str(self.lowered),
-            **self.derivation.to_data(),
-            "predicted_ms": self.predicted_ms,
-            "parameters": self.parameters,
-        }
-        return json.dumps(record).encode()
-
-    @staticmethod
-    def from_json(data: bytes) -> Compiled:
-        record = json.loads(data)
-        if record["format"] != FORMAT:
-            raise RiseValueError(f"it has format {record['format']}, and this release reads format {FORMAT}")
-        derivation, parameters = Derivation.from_data(record), tuple(record["parameters"])
-        return Compiled(plan_from_data(record["plan"]), record["term"], derivation, record["predicted_ms"], parameters)
 
 
 class Kernel:
@@ -186,12 +122,7 @@ class Kernel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a zip file that `rise.load` opens: JSON, and the raw bytes of the arrays that the program captured."""
-        with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr(_RECORD, self._compiled.to_json())
-            archive.writestr(_NARROWINGS, json.dumps(self._narrowings))
-            for number, leaf in enumerate(self._captured_leaves()):
-                archive.writestr(f"captured/{number}", leaf.tobytes())
-        write_whole(path, data.getvalue())
+        saved.write(path, self._compiled, self._captured_leaves(), self._narrowings)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.cu` file that holds the kernel and a C launcher, or to a `.h` file the launcher's declaration."""
@@ -219,19 +150,4 @@ class Kernel:
 
 def load(path: str | os.PathLike[str]) -> Kernel:
     """The kernel that `Kernel.save` wrote. It holds CUDA text that will be run, so load only files that you trust."""
-    try:
-        with zipfile.ZipFile(os.fspath(path)) as archive:
-            compiled = Compiled.from_json(archive.read(_RECORD))
-            narrowings = [Narrowing(*data) for data in json.loads(archive.read(_NARROWINGS))]
-            stored = (archive.read(f"captured/{number}") for number in range(len(archive.namelist())))
-            captured = [
-                assemble(type_, [_array(next(stored), leaf) for leaf in leaf_types(type_)])
-                for type_ in compiled.plan.argument_types[len(compiled.parameters) :]
-            ]
-    except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
-        raise RiseValueError(f"{path} is not a kernel that can be loaded: {error}") from error
-    return Kernel(compiled, captured, narrowings)
-
-
-def _array(data: bytes, type_: Any) -> np.ndarray[Any, Any]:
-    return np.frombuffer(data, scalar_of(type_).dtype).reshape(shape_of(type_))  # type: ignore[arg-type, no-any-return]
+    return Kernel(*saved.read(path))

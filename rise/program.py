@@ -20,8 +20,9 @@ from rise.runtime.describe import describe, remember, signature
 
 # `import rise` stays quick because what compiles and runs a program is imported when it is first needed.
 if TYPE_CHECKING:
+    from rise.compiled import Compiled
     from rise.compiler import Request
-    from rise.kernel import Compiled, Kernel
+    from rise.kernel import Kernel
     from rise.runtime.executable import Call
     from rise.symbolic.families import Extents, Family
     from rise.variants import Variants

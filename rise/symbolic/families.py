@@ -7,13 +7,13 @@ import heapq
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias, cast
 
+from rise.compiled import Compiled
 from rise.compiler import Request
 from rise.ir.indexed import Checked, Store
 from rise.ir.normalise import normalise
 from rise.ir.sizes import Size, Symbol, substitute, typical
 from rise.ir.terms import Lambda
 from rise.ir.types import Memory, Type, dense, dense_strides, leaf_types, shape_of
-from rise.kernel import Compiled
 from rise.symbolic.instances import is_instance, resized
 from rise.tuning import winners
 

@@ -11,8 +11,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
 
+from rise.compiled import Compiled
 from rise.compiler import Request
-from rise.kernel import Compiled
 from rise.runtime.views import Device
 from rise.strategies.derivation import Derivation
 from rise.tuning.proposals import Search

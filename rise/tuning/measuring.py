@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from rise.compiled import Compiled
 from rise.ir.errors import RiseValueError
-from rise.kernel import Compiled, Kernel
+from rise.kernel import Kernel
 from rise.runtime.exchange import Exchange, leaves_in
 from rise.runtime.views import Stopwatch, View
 from rise.tuning.scratch import device_of, scratch_arguments

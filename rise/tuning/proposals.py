@@ -9,9 +9,9 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 
+from rise.compiled import Compiled
 from rise.compiler import Request
 from rise.ir.traverse import postorder
-from rise.kernel import Compiled
 from rise.strategies.derivation import Derivation
 
 # A narrow search gives the card something to time while the wider ones run.

@@ -8,10 +8,10 @@ import time
 from concurrent.futures import wait
 from typing import Any, NamedTuple
 
+from rise.compiled import Compiled
 from rise.compiler import Request
 from rise.ir.errors import DeviceError, RiseError
 from rise.ir.terms import Term
-from rise.kernel import Compiled
 from rise.runtime.views import Stopwatch
 from rise.tuning import winners
 from rise.tuning.candidates import Candidate, Candidates

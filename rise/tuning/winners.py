@@ -12,10 +12,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from rise.compiled import Compiled
 from rise.compiler import Request
 from rise.ir.sizes import typical
 from rise.ir.types import Type, leaf_types, scalar_of, shape_of
-from rise.kernel import Compiled
 from rise.runtime import cache
 from rise.runtime.device import current_device
 from rise.runtime.files import write_whole

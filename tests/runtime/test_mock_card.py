@@ -16,7 +16,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise.kernel import Compiled
+from rise.compiled import Compiled
 from rise.runtime.executable import Executable
 from rise.tuning.measuring import Run
 
