@@ -12,7 +12,9 @@ from rise.hardware.targets import Target, target_named
 from rise.ir.terms import Lambda
 from rise.ir.traverse import conditions
 from rise.ir.types import Memory
-from rise.runtime import cache, device, fits
+from rise.runtime import cache, fits
+from rise.runtime.describe import describe
+from rise.runtime.exchange import device_of
 from rise.strategies.derivation import Derivation
 
 if TYPE_CHECKING:
@@ -21,10 +23,19 @@ if TYPE_CHECKING:
     from rise.strategies.search import Report
 
 
-def choose_target(name: str | None) -> Target:
-    """The target of that name, or the current device's. Naming one needs no working GPU."""
-    name, multiprocessors = (device.current_target(), device.multiprocessors()) if name is None else (str(name), None)
+def choose_target(name: str | None, values: tuple[Any, ...] = ()) -> Target:
+    """The target of that name, or that of the device where a call on `values` runs. Naming one needs no GPU."""
+    device = device_of(values) if name is None else None
+    name, multiprocessors = (device.target, device.multiprocessors) if device else (str(name), None)
     return target_named(name, multiprocessors, tuple(fits.weights_for(target_named(name).name).items()))
+
+
+def request_for(term: Lambda, values: tuple[Any, ...], own: int, target: str | None, out: Any = None) -> Request:
+    """`values` are the term's arguments: the program's `own`, and then the arrays that it captured."""
+    memories = tuple(describe(value).memories for value in values)
+    names = tuple(param.name for param in term.params[:own])
+    model = device_of((*values, out)).model if target is None else None
+    return Request(term, memories, names, choose_target(target, (*values, out)), model=model)
 
 
 @dataclass(frozen=True)
@@ -39,6 +50,8 @@ class Request:
     rules: tuple[Any, ...] = ()
     """Beside the built-in ones."""
     strategy: Any = None
+    model: str | None = dataclasses.field(default=None, compare=False, repr=False)
+    """Of the card that it is for, whose tuned winners apply. None if a target was named."""
 
     @property
     def is_plain(self) -> bool:

@@ -17,6 +17,8 @@ from rise.ir.types import Type
 from rise.lang.outlines import map_leaves
 from rise.lang.trace import Argument, Traced, trace, tracing
 from rise.runtime.describe import describe, remember, signature
+from rise.runtime.device import has_unlike_gpus
+from rise.runtime.exchange import device_of
 
 # `import rise` stays quick because what compiles and runs a program is imported when it is first needed.
 if TYPE_CHECKING:
@@ -60,19 +62,22 @@ class Program:
             if attempt is not None and is_current() and (result := attempt(args, out)) is not None:
                 return result
             key = signature(args)
+        placed = out if out is not None and has_unlike_gpus() else None
+        if placed is not None:  # it may be all that says which card to plan for
+            key = key, device_of([placed])
         known = self._calls.get(key)
         if known is None or not known[0]():
-            known = remember(self._calls, key, self._bind(args, keywords))
+            known = remember(self._calls, key, self._bind(args, keywords, placed))
         if not keywords:
             self._latest = known[0], getattr(known[1], "attempt", None)
         return known[1](args, out)
 
-    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[Callable[[], bool], Call]:
+    def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any], out: Any) -> tuple[Callable[[], bool], Call]:
         """Whether the call still serves, and the call."""
         from rise.symbolic.families import HOT_CALLS
         from rise.tuning.winners import tuned_or_best
 
-        traced, request = self._request(args, keywords, None)
+        traced, request = self._request(args, keywords, None, out)
         family, extents = self._family(request, keywords)
         shared = family.shared(extents, request, lambda types: self._trace(args, keywords, types).term)
         if shared is None:
@@ -122,14 +127,13 @@ class Program:
         With none of the options it is the tuned one, if there is one, and calls with this shape use it too.
         Without `fuse`, each array that a stencil reads is stored.
         """
-        from rise.compiler import choose_target
         from rise.strategies.derivation import Derivation
         from rise.tuning.winners import tuned_or_best
 
-        if isinstance(strategy, Derivation) and target is None and strategy.target != choose_target(None).name:
-            target = strategy.target
         args, keywords = self._split(args, keywords)
         traced, plain = self._request(args, keywords, target)
+        if isinstance(strategy, Derivation) and target is None and strategy.target != plain.target.name:
+            traced, plain = self._request(args, keywords, target := strategy.target)
         request = dataclasses.replace(plain, rules=_as_rules(rules), strategy=strategy, fuse=bool(fuse))
         if not (request.is_plain and request.fuse and target is None):
             return _kernel(request.best(), traced)
@@ -206,13 +210,13 @@ class Program:
             traced = remember(self._traces, key, trace(self._function, arguments, keywords))
         return traced
 
-    def _request(self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None) -> tuple[Traced, Request]:
-        from rise.compiler import Request, choose_target
+    def _request(
+        self, args: tuple[Any, ...], keywords: dict[str, Any], target: str | None, out: Any = None
+    ) -> tuple[Traced, Request]:
+        from rise.compiler import request_for
 
         traced = self._trace(args, keywords)
-        memories = tuple(describe(value).memories for value in (*args, *traced.hidden))
-        names = tuple(param.name for param in traced.term.params[: len(args)])
-        return traced, Request(traced.term, memories, names, choose_target(target))
+        return traced, request_for(traced.term, (*args, *traced.hidden), len(args), target, out)
 
     def __get__(self, instance: object, owner: type | None = None) -> Program:
         """As a method, it is a program of its own for each instance, which it captures."""

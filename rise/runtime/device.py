@@ -32,8 +32,17 @@ def current_target() -> str:
     return current_device().target
 
 
-def multiprocessors() -> int | None:
-    return current_device().multiprocessors
+def gpus() -> list[Card]:
+    """All that the process can see. To list them opens no context."""
+    first = gpu(0)
+    from rise.runtime.gpu.libraries import driver
+
+    return [first, *map(gpu, range(1, driver.Device.count()))]
+
+
+@cache
+def has_unlike_gpus() -> bool:
+    return device_kind() == "cuda" and len({(card.model, card.multiprocessors) for card in gpus()}) > 1
 
 
 def gpu(ordinal: int) -> Card:

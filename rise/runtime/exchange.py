@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
@@ -142,6 +142,14 @@ class Exchange:
             self._library = library
         self._streams.add(library.stream_of(array, cast("Card", leaf.device)))
         return DeviceArray.of(leaf)
+
+
+def device_of(values: Iterable[Any]) -> Device:
+    """Where a call on these values runs."""
+    exchange = Exchange()
+    for value in values:
+        exchange.adopt(value)
+    return exchange.device
 
 
 def leaves_in(value: Any, type_: Type) -> list[Leaf]:

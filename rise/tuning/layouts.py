@@ -13,11 +13,12 @@ from typing import Any, TypeAlias
 
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.runtime.arrays import DeviceArray, to_device
+from rise.runtime.exchange import device_of
 from rise.runtime.layouts import NAMED, Layout
 from rise.runtime.views import Stopwatch
 from rise.tuning.measuring import deadline_after, in_turns
 from rise.tuning.progress import progress
-from rise.tuning.scratch import device_of, scratch_arguments
+from rise.tuning.scratch import scratch_arguments
 
 Use: TypeAlias = Callable[[DeviceArray], Any]
 

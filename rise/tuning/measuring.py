@@ -14,9 +14,9 @@ import numpy as np
 from rise.compiled import Compiled
 from rise.ir.errors import RiseValueError
 from rise.kernel import Kernel
-from rise.runtime.exchange import Exchange, leaves_in
+from rise.runtime.exchange import Exchange, device_of, leaves_in
 from rise.runtime.views import Stopwatch, View
-from rise.tuning.scratch import device_of, scratch_arguments
+from rise.tuning.scratch import scratch_arguments
 
 ROUNDS = 5
 # Work that takes this long varies little, so its rounds end early.
@@ -50,10 +50,11 @@ def measure(kernels: Iterable[Kernel], args: Sequence[Any]) -> None:
 
     A `rise.Array` among them gets seeded random data.
     """
-    stopwatch = device_of(tuple(args)).stopwatch()
-    copies = scratch_arguments(tuple(args))
+    kernels = list(kernels)
+    device = device_of((*args, *(kernel._captured for kernel in kernels)))
+    stopwatch, copies = device.stopwatch(), scratch_arguments(tuple(args), device)
     for kernel in kernels:
-        run = Run(kernel._compiled, copies + scratch_arguments(kernel._captured))
+        run = Run(kernel._compiled, copies + scratch_arguments(kernel._captured, device))
         run()
         (kernel.measured_ms,) = in_turns([run], stopwatch)
 

@@ -24,17 +24,14 @@ _LARGEST_INTEGER = 7
 _PERIOD = 1_000_003
 
 
-def device_of(args: tuple[Any, ...]) -> Device:
-    """Where a call with these arguments runs."""
-    exchange = Exchange()
-    exchange.adopt(args)
-    return exchange.device
+def scratch_arguments(args: tuple[Any, ...], device: Device | None = None) -> tuple[Any, ...]:
+    """Copies on the device that lie as the arguments do, with random data for each `Array`. Numbers stay numbers.
 
-
-def scratch_arguments(args: tuple[Any, ...]) -> tuple[Any, ...]:
-    """Copies on the device that lie as the arguments do, with random data for each `Array`. Numbers stay numbers."""
+    Host arrays go to `device`, or else where the others are.
+    """
     exchange, generator = Exchange(), np.random.default_rng(0)
     adopted = exchange.adopt(args)
+    device = device or exchange.device
     # An integer may be an index into any axis.
     extents = [typical(size) for leaf in leaf_types(describe(adopted).type) for size in shape_of(leaf)]
     integers = min([_LARGEST_INTEGER + 1, *(extent for extent in extents if extent > 1)])
@@ -43,8 +40,8 @@ def scratch_arguments(args: tuple[Any, ...]) -> tuple[Any, ...]:
         if isinstance(value, DeviceArray):
             return _clone(value)
         if isinstance(value, Array):
-            return uploaded(_random(value, generator, integers), exchange.device)
-        return uploaded(value, exchange.device) if np.ndim(value) else value
+            return uploaded(_random(value, generator, integers), device)
+        return uploaded(value, device) if np.ndim(value) else value
 
     with exchange.ordered():
         return map_leaves(stand_in, adopted)

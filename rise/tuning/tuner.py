@@ -12,13 +12,14 @@ from rise.compiled import Compiled
 from rise.compiler import Request
 from rise.ir.errors import DeviceError, RiseError
 from rise.ir.terms import Term
+from rise.runtime.exchange import device_of
 from rise.runtime.views import Stopwatch
 from rise.tuning import winners
 from rise.tuning.candidates import Candidate, Candidates
 from rise.tuning.checking import Reference
 from rise.tuning.measuring import Run, in_turns
 from rise.tuning.progress import progress
-from rise.tuning.scratch import device_of, scratch_arguments
+from rise.tuning.scratch import scratch_arguments
 
 # A smaller gain may be noise.
 _MARGIN = 0.99

@@ -17,7 +17,6 @@ from rise.compiler import Request
 from rise.ir.sizes import typical
 from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.runtime import cache
-from rise.runtime.device import current_device
 from rise.runtime.files import write_whole
 from rise.runtime.fits import data_folder
 from rise.strategies.derivation import Derivation
@@ -100,7 +99,7 @@ def _load(key: tuple[str, ...]) -> bytes:
 
 
 def _key(request: Request) -> tuple[str, ...]:
-    return "winner", repr(request.term), repr(request.memories), request.target.name, current_device().model
+    return "winner", repr(request.term), repr(request.memories), request.target.name, str(request.model)
 
 
 def _plan_key(request: Request, record: bytes) -> tuple[str | bytes, ...]:
@@ -109,7 +108,7 @@ def _plan_key(request: Request, record: bytes) -> tuple[str | bytes, ...]:
 
 def _family_key(request: Request, name: str) -> tuple[str, ...]:
     kinds = [(scalar_of(leaf), len(shape_of(leaf))) for leaf in _leaves(request)]
-    return "shapes", name, repr(kinds), request.target.name, current_device().model
+    return "shapes", name, repr(kinds), request.target.name, str(request.model)
 
 
 def _family(request: Request, name: str) -> list[Any]:

@@ -197,7 +197,7 @@ def pycuda_driver(card):
         "pycuda.driver",
         Error=Error,
         init=lambda: None,
-        Device=device,
+        Device=type("Device", (), {"__new__": lambda _, ordinal: device(ordinal), "count": lambda: 2}),
         device_attribute=Names(),
         function_attribute=Names(),
         DeviceMemoryPool=lambda: Pool(card),
@@ -469,4 +469,5 @@ def install(monkeypatch):
     monkeypatch.setenv("RISE_DEVICE", "cuda")
     monkeypatch.setattr(device, "has_driver", lambda: True)
     monkeypatch.setattr("rise.runtime.gpu.card.cubin_of", lambda source, arch: source)
+    monkeypatch.setattr(sys.modules["rise.program"], "has_unlike_gpus", device.has_unlike_gpus.__wrapped__)
     return card, libraries

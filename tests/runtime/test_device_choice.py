@@ -14,7 +14,7 @@ def test_the_driver_decides_unless_the_variable_does(monkeypatch, has_driver, ki
     monkeypatch.delenv("RISE_DEVICE", raising=False)
     assert device.device_kind() == kind
     monkeypatch.setenv("RISE_DEVICE", "emulator")
-    assert (device.current_target(), device.multiprocessors()) == ("sm_90", None)
+    assert (device.current_target(), device.current_device().multiprocessors) == ("sm_90", None)
     monkeypatch.setenv("RISE_DEVICE", "gpu")
     with pytest.raises(RiseValueError, match="RISE_DEVICE"):
         device.current_device()
