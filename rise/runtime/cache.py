@@ -17,14 +17,14 @@ from functools import cache
 from pathlib import Path
 from typing import TypeAlias, TypeVar
 
-from rise.runtime.files import user_folder, write_whole
+from rise.runtime.files import PARTIAL, remove_abandoned, replace, user_folder
 
 KeyParts: TypeAlias = Iterable[str | bytes]
 Opened = TypeVar("Opened")
 
 LIMIT_BYTES = 1 << 30
 _CHECKSUM_BYTES = 32
-_OUR_FILE = re.compile(r"[0-9a-f]{64}(\.\w+\.partial)?")
+_OUR_FILE = re.compile(rf"[0-9a-f]{{64}}(\.\w+\.partial)?|{PARTIAL.pattern}")
 # The search, the cuts between kernels and the folding of constants are theirs.
 _LIBRARIES = ("egglog", "networkx", "numpy", "ml_dtypes")
 _unchecked_bytes: dict[Path, int] = {}
@@ -152,7 +152,7 @@ def _write_or_raise(path: Path, data: bytes) -> None:
         parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not _is_private(path.parent.stat()):
         raise PermissionError(f"other users can write to {path.parent}")
-    write_whole(path, data + digest([path.name, data]), 0o600)
+    replace(path, data + digest([path.name, data]), 0o600)
 
 
 def _inside(parent: Path) -> list[Path]:
@@ -163,8 +163,10 @@ def _inside(parent: Path) -> list[Path]:
 
 
 def _evict(keep: Path) -> None:
-    """Removes the oldest entries beyond the limit."""
+    """Removes what killed writers left, and the oldest entries beyond the limit."""
     found = entries()
+    for parent in {path.parent for path in found if PARTIAL.fullmatch(path.name)}:
+        remove_abandoned(parent)
     excess = sum(status.st_size for status in found.values()) - LIMIT_BYTES
     for path in sorted(found, key=lambda path: found[path].st_mtime_ns):
         if excess > 0 and path != keep:

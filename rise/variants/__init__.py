@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import csv
 import os
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from rise.kernel import Kernel
+from rise.runtime.csv_text import csv_line
+from rise.runtime.files import write_whole
 from rise.variants import plots, table
 from rise.variants.summaries import summaries
 
@@ -42,10 +43,9 @@ class Variants(list[Kernel]):
             | dict(k.features)
             for number, (k, summary) in enumerate(zip(self, summaries(self), strict=True))
         ]
-        with open(path, "w", newline="", encoding="utf-8") as file:
-            writer = csv.DictWriter(file, list(rows[0]) if rows else leading)
-            writer.writeheader()
-            writer.writerows(rows)
+        columns = list(rows[0]) if rows else leading
+        lines = [csv_line(columns), *(csv_line(row[name] for name in columns) for row in rows)]
+        write_whole(path, b"".join(lines))
 
     def plot_roofline(self, axes: Axes | None = None) -> Axes:
         """Draws each kernel under its target's roofs, at its measured time if it has one and else at its predicted."""

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from rise.ir.syntax import quote
 from rise.kernel import Kernel
 from rise.variants.summaries import summaries
 
@@ -67,4 +68,5 @@ def _rows(kernels: Sequence[Kernel]) -> Iterator[tuple[str, ...]]:
         resources = features["registers"], features["shared_per_block"] / 1024, 100 * features["occupancy"]
         times = ("" if time is None else f"{time:.4f}" for time in (kernel.predicted_ms, kernel.measured_ms))
         counts = (f"{count:.0f}" for count in (features["launches"], *resources))
-        yield str(number), summary, *counts, *times, features.bound
+        shown = summary if summary.isprintable() else quote(summary)[1:-1]  # a terminal would obey an escape
+        yield str(number), shown, *counts, *times, features.bound

@@ -79,6 +79,20 @@ def test_a_rules_name_is_not_markup(variants):
     assert row[1].text.startswith(name)
 
 
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", "\r=1", " =1", '=a",\n=b'])
+def test_a_rules_name_is_not_a_formula(variants, tmp_path, name):
+    own = Variants([with_steps(variants[0], [dataclasses.replace(variants[0].derivation.steps[0], rule=name)])])
+    own.to_csv(tmp_path / "variants.csv")
+    with open(tmp_path / "variants.csv", newline="") as file:
+        (row,) = csv.DictReader(file)
+    assert row["derivation"].startswith(f"'{name}")
+
+
+def test_a_rules_name_does_not_steer_the_terminal(variants):
+    step = dataclasses.replace(variants[0].derivation.steps[0], rule="\x1b[2J")
+    assert "\\u001b[2J" in str(Variants([with_steps(variants[0], [step])]))
+
+
 def test_the_csv_has_every_feature(variants, tmp_path):
     variants[0].measured_ms = 0.5
     variants.to_csv(tmp_path / "variants.csv")

@@ -94,15 +94,13 @@ def write_past_a_limit(handler):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
-@pytest.mark.parametrize(
-    ("handler", "status", "left"), [(signal.SIG_DFL, -signal.SIGXFSZ, [1000]), (signal.SIG_IGN, 0, [])]
-)
-def test_a_writer_that_is_killed_or_runs_out_of_room(handler, status, left, monkeypatch):
+@pytest.mark.parametrize(("handler", "status"), [(signal.SIG_DFL, -signal.SIGXFSZ), (signal.SIG_IGN, 0)])
+def test_a_writer_that_is_killed_or_runs_out_of_room(handler, status, monkeypatch):
+    monkeypatch.setattr(os, "O_TMPFILE", os.O_DIRECTORY)  # as on a file system where files must have names
     writer = multiprocessing.get_context("fork").Process(target=write_past_a_limit, args=[handler])
     writer.start()
     writer.join()
-    assert (writer.exitcode, [each.st_size for each in cache.entries().values()]) == (status, left)
-    monkeypatch.setattr(cache, "LIMIT_BYTES", 500)
+    assert (writer.exitcode, len(cache.entries())) == (status, 1 if status else 0)
     assert cache.cached("kind", ["key"], lambda: b"whole") == cache.load("kind", ["key"]) == b"whole"
     assert len(cache.entries()) == 1
 
