@@ -6,11 +6,10 @@ import dataclasses
 import json
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from rise.backend.plan import Plan
 from rise.hardware.targets import Target, target_named
-from rise.ir.errors import RiseValueError
 from rise.ir.terms import Lambda, Term
 from rise.runtime.executable import Executable
 from rise.runtime.serialise import plan_from_data, plan_to_data
@@ -19,8 +18,6 @@ from rise.strategies.derivation import Derivation
 if TYPE_CHECKING:
     from rise.backend.launches import Survey
     from rise.strategies.features import Features
-
-FORMAT = 1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,21 +53,24 @@ class Compiled:
     def executable(self) -> Executable:
         return Executable(self.plan)
 
-    def to_json(self) -> bytes:
-        record = {
-            "format": FORMAT,
+    def to_data(self) -> dict[str, Any]:
+        """Saved kernels hold this, so a change needs a migration in `rise.saved`."""
+        return {
             "plan": plan_to_data(self.plan),
             "term": str(self.lowered),
             **self.derivation.to_data(),
             "predicted_ms": self.predicted_ms,
             "parameters": self.parameters,
         }
-        return json.dumps(record).encode()
+
+    @staticmethod
+    def from_data(record: Mapping[str, Any]) -> Compiled:
+        derivation, parameters = Derivation.from_data(record), tuple(record["parameters"])
+        return Compiled(plan_from_data(record["plan"]), record["term"], derivation, record["predicted_ms"], parameters)
+
+    def to_json(self) -> bytes:
+        return json.dumps(self.to_data()).encode()
 
     @staticmethod
     def from_json(data: bytes) -> Compiled:
-        record = json.loads(data)
-        if record["format"] != FORMAT:
-            raise RiseValueError(f"it has format {record['format']}, and this release reads format {FORMAT}")
-        derivation, parameters = Derivation.from_data(record), tuple(record["parameters"])
-        return Compiled(plan_from_data(record["plan"]), record["term"], derivation, record["predicted_ms"], parameters)
+        return Compiled.from_data(json.loads(data))

@@ -1,56 +1,78 @@
-"""A kernel's form on disk: a zip of JSON, and of the raw bytes of the arrays that the program captured."""
+"""A kernel's form on disk: a zip of JSON, and of the raw bytes of the arrays that the program captured.
+
+The zip's checksums cover each member, and every member is required, so damage cannot give another kernel.
+"""
 
 from __future__ import annotations
 
 import io
+import itertools
 import json
-import os
 import zipfile
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from rise.compiled import Compiled
 from rise.ir.errors import RiseValueError
 from rise.ir.types import leaf_types, scalar_of, shape_of
-from rise.ir.values import assemble
+from rise.ir.values import NDArray, assemble
 from rise.lang.narrowing import Narrowing
-from rise.runtime.files import write_whole
+from rise.runtime.files import AnyPath, write_whole
+from rise.runtime.records import check_format
+
+Members: TypeAlias = dict[str, Any]
+"""By name: the data of each JSON member, and the bytes of each other one."""
 
 _RECORD = "kernel.json"
 _NARROWINGS = "narrowings.json"
+_MIGRATIONS: tuple[Callable[[Members], Members], ...] = ()
+"""The first turns format 1 into format 2, and so on. To change the format, add one."""
+FORMAT = 1 + len(_MIGRATIONS)
 
 
 def write(
-    path: str | os.PathLike[str],
-    compiled: Compiled,
-    captured_leaves: Sequence[np.ndarray[Any, Any]],
-    narrowings: Sequence[Narrowing],
+    path: AnyPath, compiled: Compiled, captured_leaves: Sequence[NDArray], narrowings: Sequence[Narrowing]
 ) -> None:
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        archive.writestr(_RECORD, compiled.to_json())
+        archive.writestr(_RECORD, json.dumps({"format": FORMAT, **compiled.to_data()}))
         archive.writestr(_NARROWINGS, json.dumps(narrowings))
         for number, leaf in enumerate(captured_leaves):
             archive.writestr(f"captured/{number}", leaf.tobytes())
     write_whole(path, data.getvalue())
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Compiled, list[Any], list[Narrowing]]:
+def read(path: AnyPath) -> tuple[Compiled, list[Any], list[Narrowing]]:
     """The arguments of `Kernel`."""
+    content = Path(path).read_bytes()  # first, so that a damaged length cannot ask for more than there is
     try:
-        with zipfile.ZipFile(os.fspath(path)) as archive:
-            compiled = Compiled.from_json(archive.read(_RECORD))
-            narrowings = [Narrowing(*data) for data in json.loads(archive.read(_NARROWINGS))]
-            stored = (archive.read(f"captured/{number}") for number in range(len(archive.namelist())))
-            captured = [
-                assemble(type_, [_array(next(stored), leaf) for leaf in leaf_types(type_)])
-                for type_ in compiled.plan.argument_types[len(compiled.parameters) :]
-            ]
-    except (zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
-        raise RiseValueError(f"{path} is not a kernel that can be loaded: {error}") from error
-    return compiled, captured, narrowings
+        members = _members(content)
+        for migration in _MIGRATIONS[check_format(members[_RECORD], FORMAT) - 1 :]:
+            members = migration(members)
+        compiled = Compiled.from_data(members[_RECORD])
+        return compiled, _captured(compiled, members), [Narrowing(*data) for data in members[_NARROWINGS]]
+    except MemoryError:
+        raise
+    except Exception as error:  # zipfile and its decompressors raise a dozen classes for damaged headers
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else str(error) or "it is cut short"
+        raise RiseValueError(f"{path} is not a kernel that can be loaded: {problem}") from error
 
 
-def _array(data: bytes, type_: Any) -> np.ndarray[Any, Any]:
+def _members(content: bytes) -> Members:
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        stored = {name: archive.read(name) for name in archive.namelist()}
+    return {name: json.loads(data) if name.endswith(".json") else data for name, data in stored.items()}
+
+
+def _captured(compiled: Compiled, members: Members) -> list[Any]:
+    numbers = itertools.count()
+    return [
+        assemble(type_, [_array(members[f"captured/{next(numbers)}"], leaf) for leaf in leaf_types(type_)])
+        for type_ in compiled.plan.argument_types[len(compiled.parameters) :]
+    ]
+
+
+def _array(data: bytes, type_: Any) -> NDArray:
     return np.frombuffer(data, scalar_of(type_).dtype).reshape(shape_of(type_))  # type: ignore[arg-type, no-any-return]

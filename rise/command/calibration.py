@@ -41,8 +41,11 @@ def _fit(options: argparse.Namespace) -> None:
     from rise.calibration.report import print_report
 
     rows = measurements.read(options.file)
-    programs = by_program(rows)
-    target, card = target_named(rows[0].target).name, rows[0].card
+    try:
+        programs = by_program(rows)
+        target, card = target_named(rows[0].target).name, rows[0].card
+    except RiseValueError as error:
+        raise RiseValueError(f"{options.file}: {error}") from None
     print_report(programs)
     if not options.dry_run:
         print(f"Installed the fit of {card} for {target}: {fits.install(target, fitted_weights(programs), card)}")

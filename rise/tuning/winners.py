@@ -10,19 +10,23 @@ import math
 import warnings
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from rise.compiled import Compiled
 from rise.compiler import Request
+from rise.ir.errors import RiseValueError
 from rise.ir.sizes import typical
 from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.runtime import cache
-from rise.runtime.files import write_whole
 from rise.runtime.fits import data_folder
+from rise.runtime.records import RecordKind
 from rise.strategies.derivation import Derivation
 
 FORMAT = 1
 _NEAREST, _MOST_SHAPES = 3, 64
+
+_Entry: TypeAlias = tuple[list[int], Derivation]
+"""The extents of a program's arguments, and the winner for them."""
 
 
 def folder() -> Path:
@@ -36,74 +40,64 @@ def files(kind: str = "*") -> list[Path]:
 
 def tuned_or_best(request: Request) -> Compiled:
     """The stored winner if there is one that still replays, and otherwise the best predicted kernel."""
-    record = _load(_key(request))
-    return _replayed(request, record) if record else request.best()
+    derivation = _WINNER.read(_file(_key(request)))
+    return request.best() if derivation is None else _replayed(request, derivation)
 
 
 def is_tuned(request: Request) -> bool:
-    return bool(_load(_key(request)))
+    return _WINNER.read(_file(_key(request))) is not None
 
 
 def remember(request: Request, name: str, winner: Compiled) -> None:
     """`name` is the same for all shapes of one program."""
-    derivation = winner.derivation.to_data()
-    record = _encoded(derivation)
-    cache.store("plans", _plan_key(request, record), winner.to_json())
-    extents = _extents(request)
-    others = [entry for entry in _family(request, name) if entry["extents"] != extents]
-    entries = [{"extents": extents, "derivation": derivation}, *others]
+    cache.store("plans", _plan_key(request, winner.derivation), winner.to_json())
     try:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        write_whole(_file(_key(request)), record, 0o600)
-        write_whole(_file(_family_key(request, name)), _encoded(entries[:_MOST_SHAPES]), 0o600)
-    except OSError as error:
-        message = f"later calls will not use the tuned kernel ({error}); save it, or set RISE_DATA_DIR and tune again"
+        _WINNER.write(_file(_key(request)), {"content": winner.derivation.to_data()}, 0o600)
+        extents = _extents(request)
+        others = [entry for entry in _family(request, name) if entry[0] != extents]
+        kept = [(extents, winner.derivation), *others][:_MOST_SHAPES]
+        entries = [{"extents": own, "derivation": derivation.to_data()} for own, derivation in kept]
+        _SHAPES.write(_file(_family_key(request, name)), {"content": entries}, 0o600)
+    except (OSError, RiseValueError) as error:
+        message = f"later calls may not use the tuned kernel ({error}); save it, or set RISE_DATA_DIR and tune again"
         warnings.warn(message, stacklevel=2)
 
 
 def nearby(request: Request, name: str) -> list[Derivation]:
     """The winners for this program's nearest shapes, the nearest first."""
+    is_tuned(request)  # a file that `remember` could not replace is refused before the budget is spent
 
-    def distance(entry: Any) -> float:
-        pairs = zip(entry["extents"], _extents(request), strict=True)
-        return sum(abs(math.log((theirs + 1) / (ours + 1))) for theirs, ours in pairs)
+    def distance(entry: _Entry) -> float:
+        pairs = zip(entry[0], _extents(request), strict=False)
+        return sum(abs(math.log(theirs + 1) - math.log(ours + 1)) for theirs, ours in pairs)
 
-    return [
-        Derivation.from_data(entry["derivation"]) for entry in sorted(_family(request, name), key=distance)[:_NEAREST]
-    ]
+    return [derivation for _, derivation in sorted(_family(request, name), key=distance)[:_NEAREST]]
 
 
 @lru_cache(maxsize=512)
-def _replayed(request: Request, record: bytes) -> Compiled:
+def _replayed(request: Request, derivation: Derivation) -> Compiled:
     """The outcome is cached too, a failure's included, so that the next process needs no compiler."""
 
     def replay() -> bytes:
-        data = _decoded(record)
         try:
-            return (request.replayed(Derivation.from_data(data)) if data else request.best()).to_json()
+            return request.replayed(derivation).to_json()
         except Exception:  # another release may have had other rules, and other sizes for them
             return request.best().to_json()
 
-    return request.restored(cache.cached("plans", _plan_key(request, record), replay))
+    return request.restored(cache.cached("plans", _plan_key(request, derivation), replay))
 
 
 def _file(key: tuple[str, ...]) -> Path:
     return folder() / f"{key[0]}-{cache.digest(key).hex()}.json"
 
 
-def _load(key: tuple[str, ...]) -> bytes:
-    try:
-        return _file(key).read_bytes()
-    except OSError:
-        return b""
-
-
 def _key(request: Request) -> tuple[str, ...]:
     return "winner", repr(request.term), repr(request.memories), request.target.name, str(request.model)
 
 
-def _plan_key(request: Request, record: bytes) -> tuple[str | bytes, ...]:
-    return cache.compiler_fingerprint(), repr(request), record
+def _plan_key(request: Request, derivation: Derivation) -> tuple[str, ...]:
+    return cache.compiler_fingerprint(), repr(request), json.dumps(derivation.to_data())
 
 
 def _family_key(request: Request, name: str) -> tuple[str, ...]:
@@ -111,8 +105,8 @@ def _family_key(request: Request, name: str) -> tuple[str, ...]:
     return "shapes", name, repr(kinds), request.target.name, str(request.model)
 
 
-def _family(request: Request, name: str) -> list[Any]:
-    return _decoded(_load(_family_key(request, name))) or []
+def _family(request: Request, name: str) -> list[_Entry]:
+    return _SHAPES.read(_file(_family_key(request, name))) or []
 
 
 def _leaves(request: Request) -> list[Type]:
@@ -123,14 +117,19 @@ def _extents(request: Request) -> list[int]:
     return [typical(size) for leaf in _leaves(request) for size in shape_of(leaf)]
 
 
-def _encoded(content: Any) -> bytes:
-    return json.dumps({"format": FORMAT, "content": content}).encode()
+def _derivation(data: Any) -> Derivation:
+    derivation = Derivation.from_data(data)
+    hash(derivation)  # raises if a field holds more than plain values
+    return derivation
 
 
-def _decoded(record: bytes) -> Any:
-    """None for a damaged file, and for what another release wrote in another format."""
-    try:
-        data = json.loads(record)
-        return data["content"] if data["format"] == FORMAT else None
-    except (ValueError, KeyError, TypeError):
-        return None
+def _entries(record: dict[str, Any]) -> list[_Entry]:
+    entries = [(entry["extents"], _derivation(entry["derivation"])) for entry in record["content"]]
+    if not all(type(extent) is int and extent >= 0 for extents, _ in entries for extent in extents):
+        raise ValueError("an extent is not a length")
+    return entries
+
+
+_CURE = "Delete it, and tune again"
+_WINNER = RecordKind("a tuned kernel", FORMAT, lambda record: _derivation(record["content"]), _CURE)
+_SHAPES = RecordKind("a list of tuned shapes", FORMAT, _entries, _CURE)

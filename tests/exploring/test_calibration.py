@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import re
 import sys
 
 import numpy as np
@@ -121,7 +122,7 @@ def test_the_command_reports_and_installs_a_fit_that_compiling_uses(tmp_path, ca
 )
 def test_a_bad_file_is_refused(tmp_path, old, new, message):
     path = written(tmp_path / "synthetic.csv", synthetic(2, 1))
-    path.write_text(path.read_text().replace(old, new, 1))
+    path.write_text(re.sub(r",c\w{16}\n", ",\n", path.read_text()).replace(old, new, 1))
     with pytest.raises(SystemExit, match=message):
         main(["fit", str(path)])
     assert fits.weights_for("sm_90") == {}
@@ -177,7 +178,7 @@ def test_collecting_leaves_other_files_alone(tmp_path, timed_by):
     timed_by(lambda work: 1.0)
     (tmp_path / "notes.txt").write_text("not measurements")
     for path, message in [
-        (tmp_path / "notes.txt", "does not have the columns"),
+        (tmp_path / "notes.txt", "has no column format"),
         (written(tmp_path / "synthetic.csv", synthetic(1, 1)), "has measurements of synthetic"),
     ]:
         before = path.read_bytes()

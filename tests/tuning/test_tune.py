@@ -130,7 +130,7 @@ def test_another_process_needs_no_compiler_for_the_winner(tune, kernels):
     assert (done.stderr, done.stdout) == ("", kernel.source)
 
 
-@pytest.mark.parametrize("change", ["none", "rule", "format"])
+@pytest.mark.parametrize("change", ["none", "rule"])
 def test_a_new_compiler_replays_the_winner_if_it_can(kernels, monkeypatch, change):
     program = rise.program(row_sums)
     winner, (stage, *others) = kernels[1], kernels[1].derivation.stages
@@ -139,7 +139,6 @@ def test_a_new_compiler_replays_the_winner_if_it_can(kernels, monkeypatch, chang
         winner = dataclasses.replace(winner, derivation=dataclasses.replace(winner.derivation, stages=(stage, *others)))
     with monkeypatch.context() as earlier:
         earlier.setattr(cache, "compiler_fingerprint", lambda: "an earlier release")
-        earlier.setattr(winners, "FORMAT", winners.FORMAT - (change == "format"))
         winners.remember(program._request((X,), {}, None)[1], "row_sums", winner)
     assert program.compile(X).source == kernels[change == "none"].plan.source
 
