@@ -130,6 +130,8 @@ class Program:
         from rise.strategies.derivation import Derivation
         from rise.tuning.winners import tuned_or_best
 
+        if isinstance(fuse, str | bytes):
+            raise RiseTypeError(f"fuse= is True or False, not {fuse!r}")
         args, keywords = self._split(args, keywords)
         traced, plain = self._request(args, keywords, target)
         if isinstance(strategy, Derivation) and target is None and strategy.target != plain.target.name:

@@ -5,18 +5,19 @@ from __future__ import annotations
 import ast
 import inspect
 import re
-import warnings
+import tokenize
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from rise.command.constants import constant
+from rise.command.expressions import UNREADABLE, expression
 from rise.ir.errors import RiseError, RiseTypeError, RiseValueError
 from rise.ir.types import SCALAR_TYPES
-from rise.lang.specs import Array, ElementType, Size
+from rise.lang.specs import Array, Size
 
 _FORMS = "a type such as f16[4096,n] or f32, a number, or a .npy file"
-_UNREADABLE = (SyntaxError, ValueError, TypeError, RecursionError, MemoryError)
 
 
 def arguments_for(function: Callable[..., Any], words: Sequence[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
@@ -30,7 +31,7 @@ def arguments_for(function: Callable[..., Any], words: Sequence[str]) -> tuple[t
         else:
             parameter = signature.parameters.get(pair[1])
             is_constant = parameter is None or parameter.kind is parameter.KEYWORD_ONLY
-            keywords[pair[1]] = _constant(pair[2]) if is_constant else argument(pair[2])
+            keywords[pair[1]] = _constant(word, pair[2], parameter) if is_constant else argument(pair[2])
     try:
         bound = signature.bind(*args, **keywords)
     except TypeError as error:
@@ -43,13 +44,15 @@ def argument(text: str) -> Any:
         try:
             with open(text, "rb") as file:
                 return np.lib.format.read_array(file)
-        except ValueError as error:
+        except (*UNREADABLE, EOFError, OverflowError, tokenize.TokenError) as error:
             raise RiseValueError(f"{text} is not an array that can be read: {error}") from None
+    if re.fullmatch(r"[-+]?[0-9.]+(,[0-9.]+)+", text):
+        raise RiseValueError(f"{text}: write a number with no commas, or a tuple in parentheses")
     try:
-        return _value(_expression(text))
+        return _value(expression(text))
     except RiseError as error:
         raise type(error)(f"{text}: {error}") from None
-    except _UNREADABLE:
+    except UNREADABLE:
         raise RiseValueError(f"{text!r} is not an argument; give {_FORMS}") from None
 
 
@@ -60,25 +63,17 @@ def _signature(function: Callable[..., Any]) -> inspect.Signature:
         return inspect.signature(lambda *args, **constants: None)
 
 
-def _expression(text: str) -> ast.expr:
-    with warnings.catch_warnings(action="ignore"):
-        return ast.parse(text.strip(), mode="eval").body
-
-
-def _constant(text: str) -> Any:
-    """A Python literal or an element type. Any other text stands for itself."""
-    if text in SCALAR_TYPES:
-        return ElementType(SCALAR_TYPES[text])
-    if text.lower() in ("true", "false"):
-        return text.lower() == "true"  # as a string, "false" would be true
+def _constant(word: str, text: str, parameter: inspect.Parameter | None) -> Any:
     try:
-        return ast.literal_eval(_expression(text))
-    except _UNREADABLE:
-        return text
+        return constant(text, parameter)
+    except RiseValueError as error:
+        raise RiseValueError(f"{word}: {error}") from None
 
 
 def _value(node: ast.expr) -> Any:
     match node:
+        case ast.Name("true" | "false" as word):
+            return word == "true"
         case ast.Name():
             return _dtype(node).type(1)
         case ast.Subscript(element, shape):

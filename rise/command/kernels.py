@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 from rise.command import printed, sources
 from rise.command.arguments import arguments_for
+from rise.command.outputs import Outputs
+from rise.export import checked_name
 from rise.ir.errors import RiseValueError
 from rise.kernel import Kernel
 from rise.program import Program, program
@@ -82,8 +84,7 @@ def _add(commands: Any, name: str, run: Callable[[argparse.Namespace], None], su
     return parser
 
 
-def _subject(options: argparse.Namespace, *outputs: str | None) -> _Subject:
-    _check_outputs([path for path in outputs if path is not None], options.program)
+def _subject(options: argparse.Namespace) -> _Subject:
     if not sources.is_printed(options.program):
         found = program(function := sources.named(options.program))
         return _Subject(found, *arguments_for(function, options.arguments))
@@ -94,16 +95,13 @@ def _subject(options: argparse.Namespace, *outputs: str | None) -> _Subject:
     return _Subject(program(function), tuple(printed.stand_in(param.type) for param in term.params), {})
 
 
-def _check_outputs(paths: list[str], source: str) -> None:
-    """Before the work, which may be long."""
-    taken = {os.path.realpath(source), os.path.realpath(source.rpartition(":")[0])}
-    for path in paths:
-        is_new = path and not os.path.exists(path) and os.path.isdir(os.path.dirname(path) or ".")
-        if not is_new and not os.path.isfile(path):
-            raise RiseValueError(f"{path!r} cannot be written: name a file in a folder that exists")
-        if os.path.realpath(path) in taken:
-            raise RiseValueError(f"{path} would be overwritten: it is the program's own file, or is named twice")
-        taken.add(os.path.realpath(path))
+def _outputs(options: argparse.Namespace) -> Outputs:
+    given = vars(options)
+    for path in given.get("export", ()):
+        checked_name(path)
+    places = [reference.rpartition(":")[0] for reference in (options.program, *given.get("rules", ()))]
+    inputs = [options.program, *(place for place in places if sources.is_file(place))]
+    return Outputs([*map(given.get, ("source", "save", "csv")), *given.get("export", ())], inputs)
 
 
 def _search_options(options: argparse.Namespace) -> dict[str, Any]:
@@ -112,20 +110,27 @@ def _search_options(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def _compile(options: argparse.Namespace) -> None:
-    subject = _subject(options, options.source, options.save, *options.export)
-    if options.variant is None:
-        kernel = subject.call(Program.compile, strategy=None, fuse=options.fuse, **_search_options(options))
-    else:
-        variants = subject.call(Program.explore, limit=options.limit, **_search_options(options))
-        if options.variant not in range(len(variants)):
-            raise RiseValueError(f"there is no variant {options.variant}; they run from 0 to {len(variants) - 1}")
-        kernel = variants[options.variant]
+    outputs = _outputs(options)
+    # Once before the search, which may be long, and once after it, as tracing may import and read more.
+    with outputs.guarded():
+        subject, search = _subject(options), _search_options(options)
+    with outputs.guarded():
+        if options.variant is None:
+            kernel = subject.call(Program.compile, strategy=None, fuse=options.fuse, **search)
+        else:
+            variants = subject.call(Program.explore, limit=options.limit, **search)
+            if options.variant not in range(len(variants)):
+                raise RiseValueError(f"there is no variant {options.variant}; they run from 0 to {len(variants) - 1}")
+            kernel = variants[options.variant]
     _deliver(subject, kernel, options)
 
 
 def _explore(options: argparse.Namespace) -> None:
-    subject = _subject(options, options.csv)
-    variants = subject.call(Program.explore, limit=options.limit, **_search_options(options))
+    outputs = _outputs(options)
+    with outputs.guarded():
+        subject, search = _subject(options), _search_options(options)
+    with outputs.guarded():
+        variants = subject.call(Program.explore, limit=options.limit, **search)
     if options.measure:
         variants.measure(*subject.args)
     if options.csv:
@@ -134,8 +139,12 @@ def _explore(options: argparse.Namespace) -> None:
 
 
 def _tune(options: argparse.Namespace) -> None:
-    subject = _subject(options, options.source, options.save, *options.export)
-    kernel = subject.call(Program.tune, budget=options.budget)
+    outputs = _outputs(options)
+    with outputs.guarded():
+        subject = _subject(options)
+        subject.call(Program.trace)  # what tracing reads is refused before a winner is stored
+    with outputs.guarded():
+        kernel = subject.call(Program.tune, budget=options.budget)
     _deliver(subject, kernel, options)
     if options.show in ("derivation", "explanation"):
         measured = kernel.measured_ms

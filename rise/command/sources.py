@@ -25,11 +25,16 @@ def named(reference: str) -> Any:
     place, _, name = reference.rpartition(":")
     if not place or not name:
         raise RiseValueError(f"{reference!r} is not of the form file.py:name or module:name")
-    module = _file(Path(place).resolve()) if place.endswith(".py") or os.sep in place else _module(place)
+    module = _file(Path(place).resolve()) if is_file(place) else _module(place)
     try:
         return operator.attrgetter(name)(module)
     except AttributeError:
         raise RiseValueError(f"{place} has no {name!r}") from None
+
+
+def is_file(place: str) -> bool:
+    """For what comes before the colon, which otherwise names a module."""
+    return place.endswith(".py") or os.sep in place
 
 
 def is_printed(reference: str) -> bool:
@@ -39,7 +44,7 @@ def is_printed(reference: str) -> bool:
 def printed(path: str) -> Lambda:
     """`-` is the standard input."""
     try:
-        term = parse((sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()).decode("utf-8-sig"))
+        term = parse((sys.stdin.buffer.read() if path == "-" else Path(path).read_bytes()).decode("utf-8"))
     except UnicodeDecodeError:
         raise RiseValueError(f"{path} is not a printed program, which is text in UTF-8") from None
     except RiseValueError as error:

@@ -21,9 +21,7 @@ def export(
     path: str | os.PathLike[str], plan: Plan, captured: Sequence[NDArray], narrowings: Sequence[Narrowing]
 ) -> None:
     """`captured` holds the values of the plan's last inputs."""
-    file = Path(path)
-    if file.suffix not in (".cu", ".h"):
-        raise RiseValueError(f"a kernel is exported to a .cu file, or its declarations to a .h file, not to {path}")
+    file = checked_name(path)
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", file.stem)) or "kernel"
     interface = Interface(f"rise_{stem}", plan, len(captured))
     parts = [interface.declarations()]
@@ -31,6 +29,12 @@ def export(
         support = Path(__file__).with_name("call.cuh").read_text()
         parts += [_requirements(interface), plan.source, support, launcher(interface, captured, narrowings)]
     write_whole(path, "\n".join(parts).encode())
+
+
+def checked_name(path: str | os.PathLike[str]) -> Path:
+    if (file := Path(path)).suffix not in (".cu", ".h"):
+        raise RiseValueError(f"a kernel is exported to a .cu file, or its declarations to a .h file, not to {path}")
+    return file
 
 
 def _requirements(interface: Interface) -> str:

@@ -42,7 +42,7 @@ def spell(name: str) -> str:
 
 def unspell(text: str) -> str:
     """The name that `text` spells, without the `'2` that tells two things of one name apart."""
-    return unquote(text[: text.rindex("`") + 1]) if text[0] == "`" else text.partition("'")[0]
+    return unquote(text[: text.rindex("`") + 1]) if text[0] == "`" else str(text).partition("'")[0]
 
 
 def quote(text: str) -> str:

@@ -125,8 +125,10 @@ def test_what_tuning_found_outlives_the_cache(run, tmp_path, monkeypatch):
     winners._replayed.cache_clear()
     assert tuned.startswith(run(f"compile {line}"))
     winners.files("winner")[0].write_text('{"format": 1, "cont')
-    assert run(f"compile {line}") == default
+    with pytest.raises(SystemExit, match="winner-.* is not a tuned kernel"):
+        run(f"compile {line}")
     assert "forgotten: 1" in run("cache clear --tuned") and not winners.files()
+    assert run(f"compile {line}") == default
 
 
 @pytest.mark.parametrize(
@@ -160,6 +162,66 @@ def test_bad_input_gets_one_line(run, tmp_path, line, message):
     with pytest.raises(SystemExit, match=f"^rise: .*{message}") as ended:
         run(f"compile {line}")
     assert "\n" not in ended.value.code and (tmp_path / "model.py").read_text() == MODEL
+
+
+READER = """\
+import numpy as np
+import helper
+import rise
+
+TABLE = np.loadtxt("table.txt")
+
+def f(x):
+    import late
+    return x * TABLE
+"""
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "compile reader:f x.npy --source reader.py",
+        "compile reader.py:f x.npy --source ./data/../helper.py",
+        "compile reader:f x.npy --source late.py",
+        "compile reader:f x.npy --save table.txt",
+        "compile reader:f x=x.npy --save x.npy",
+        "compile reader:f x.npy --export soft.cu",
+        "compile reader:f x.npy --export hard.h",
+        "compile reader:f x.npy --rules rules.py:NONE --source rules.py",
+        "compile reader:f x.npy --rules rules:NONE --source rules.py",
+        "compile reader:f x.npy --source new.cu --export dangling.cu",
+        "compile reader:f x.npy --export soft.cu --export hard.h",
+        "compile term.txt --source term.txt",
+        "explore reader:f x.npy --limit 1 --csv x.npy",
+        "tune reader:f x.npy --save late.py",
+    ],
+)
+def test_no_output_overwrites_an_input_or_another_output(run, tmp_path, line):
+    texts = {"reader.py": READER, "helper.py": "", "late.py": "", "rules.py": "NONE = []", "table.txt": "1 2"}
+    for name, text in (texts | {"term.txt": "fun(x: f32) => x"}).items():
+        Path(name).write_text(text)
+    np.save("x.npy", np.ones(2))
+    Path("data").mkdir()
+    Path("soft.cu").symlink_to("x.npy")
+    Path("hard.h").hardlink_to("x.npy")
+    Path("dangling.cu").symlink_to("new.cu")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+    try:
+        with pytest.raises(SystemExit, match="would be overwritten"):
+            run(line)
+    finally:
+        for name in texts:
+            sys.modules.pop(name.removesuffix(".py"), None)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir() if path.is_file()}
+
+
+def test_outputs_may_replace_earlier_ones_and_go_to_streams(run):
+    Path("k.cu").write_text("earlier")
+    with pytest.raises(SystemExit, match="not to k.txt"):
+        run("compile model:pairs f32[4] --export k.cu --export k.txt")
+    assert Path("k.cu").read_text() == "earlier"
+    run("compile model:pairs f32[4] --export k.cu --source /dev/null --save /dev/null")
+    assert "rise_k" in Path("k.cu").read_text()
 
 
 def test_the_demo(run):

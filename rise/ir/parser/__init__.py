@@ -27,6 +27,7 @@ def parse(text: str) -> Term:
 
     if not isinstance(text, str):
         raise RiseTypeError(f"parse: expected text, found a {type(text).__name__}")
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
     _refuse_at_a_glance(text)
     try:
         tree = _grammar().parse(text)
@@ -43,7 +44,15 @@ def _grammar() -> Any:
     import lark
 
     source = files(__name__).joinpath("grammar.lark").read_text("utf-8")
-    return lark.Lark(source, start="block", parser="lalr", lexer="basic")
+    return lark.Lark(source, start="block", parser="lalr", lexer="basic", lexer_callbacks={"NUMBER": _plain})
+
+
+def _plain(number: Any) -> Any:
+    """Otherwise `[1,000]` would be a list of two."""
+    if re.match(r"0[0-9]", number):
+        place = f"line {number.line}, column {number.column}"
+        raise ParseError(f"{place}: {number[:40]} has a leading zero; write plain digits, with no separators")
+    return number
 
 
 def _refuse_at_a_glance(text: str) -> None:
