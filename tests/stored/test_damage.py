@@ -18,7 +18,6 @@ import rise
 from rise import saved
 from rise.calibration import measurements
 from rise.runtime import fits
-from rise.runtime.device import current_device
 from rise.tuning import winners
 
 X = rise.Array((40, 512), rise.f32)
@@ -28,7 +27,6 @@ X = rise.Array((40, 512), rise.f32)
 def stored(tmp_path, monkeypatch):
     folder = shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "data")
     monkeypatch.setenv("RISE_DATA_DIR", str(folder))
-    monkeypatch.setattr(current_device(), "model", "a card")
     return folder
 
 
@@ -37,7 +35,7 @@ def row_sums():
 
 
 def request():
-    return row_sums()._request((X,), {}, "sm_90")[1]
+    return dataclasses.replace(row_sums()._request((X,), {}, "sm_90")[1], model="a card")
 
 
 def flipped(content, bits_of=lambda place: [place % 8]):
