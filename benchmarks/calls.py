@@ -22,14 +22,15 @@ def install_null_driver() -> None:
     """What a call uses of it are built-in functions that return at once. A block's address is its size."""
     driver = MagicMock(Error=type("Error", (Exception,), {}))
     card = driver.Device.return_value
-    card.name.return_value = "null"
+    card.name.return_value, card.total_memory.return_value = "null", 1 << 36
     card.compute_capability.return_value, card.get_attribute.return_value = (8, 0), 108
     card.retain_primary_context.return_value = SimpleNamespace(push=int, pop=int)
-    driver.DeviceMemoryPool.return_value = SimpleNamespace(allocate=abs, held_blocks=1)
+    driver.DeviceMemoryPool.return_value = SimpleNamespace(allocate=abs, held_blocks=1, managed_bytes=0, active_bytes=0)
     function = SimpleNamespace(_launch_kernel="".format, get_attribute=lambda _: 1 << 16)
     driver.module_from_buffer.return_value.get_function.return_value = function
     sys.modules.update({"pycuda": SimpleNamespace(driver=driver), "pycuda.driver": driver})
     device.has_driver = lambda: True
+    importlib.import_module("rise.runtime.gpu.versions").check_nvcc = lambda: None
     importlib.import_module("rise.runtime.gpu.card").cubin_of = lambda source, arch: b""
 
 

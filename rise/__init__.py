@@ -178,6 +178,7 @@ if TYPE_CHECKING:
     from rise.ir.parser import parse
     from rise.kernel import Kernel, load
     from rise.rules.surface import rule
+    from rise.runtime.device import release_memory
     from rise.tuning import tune_layout
     from rise.variants import Variants
     from rise.verification import check_rule
@@ -196,6 +197,7 @@ _LATE = {
     "Opaque": "hardware.interface",
     "primitive": "hardware.interface",
     "rule": "rules.surface",
+    "release_memory": "runtime.device",
     "check_rule": "verification",
 }
 

@@ -17,6 +17,7 @@ import numpy as np
 import rise
 from rise.compiler import choose_target
 from rise.runtime import cache, device, fits
+from rise.runtime.gpu import nvcc, versions
 
 
 class _Check(NamedTuple):
@@ -54,15 +55,18 @@ def _checks() -> Iterator[_Check]:
             name = re.split(r"[^\w-]", requirement)[0]
             yield _Check(name, partial(_library, name, name.replace("-", "_")))
     yield _Check("NVIDIA driver", _driver, for_gpu)
-    yield _Check("nvcc", _nvcc, None if on_gpu else "a GPU, and to build exported kernels")
+    yield _Check("nvcc", partial(_nvcc, on_gpu), None if on_gpu else "a GPU, and to build exported kernels")
     yield _Check("PyCUDA", partial(_library, "pycuda", "pycuda.driver"), for_gpu)
-    yield _Check("cuda-bindings", partial(_library, "cuda-bindings", "cuda.bindings.driver"), for_gpu)
+    yield _Check("cuda-bindings", partial(_bindings, on_gpu), for_gpu)
+    if on_gpu:
+        yield _Check("GPUs", _gpus)
     yield _Check("g++", _gcc, "the emulator" if on_gpu else None)
     yield _Check("matplotlib", partial(_library, "matplotlib", "matplotlib"), "plots")
     yield _Check("scikit-learn", partial(_library, "scikit-learn", "sklearn"), "`rise fit`")
     yield _Check("cache", _cache)
     yield _Check("cost model", _cost_model)
     yield _Check("a kernel", _kernel)
+    yield _Check("tensor cores", _product)
 
 
 def _library(distribution: str, module: str) -> str:
@@ -78,13 +82,26 @@ def _library(distribution: str, module: str) -> str:
 def _driver() -> str:
     if not device.has_driver():
         raise rise.DeviceError("install NVIDIA's driver, which has libcuda.so.1; RISE_DEVICE=emulator needs none")
-    return "libcuda.so.1"
+    versions.check_tensor_maps()
+    return "for CUDA {}.{}".format(*versions.driver_version())
 
 
-def _nvcc() -> str:
-    from rise.runtime.gpu.nvcc import find_nvcc, version_of
+def _nvcc(on_gpu: bool) -> str:
+    path = nvcc.find_nvcc()
+    if on_gpu and device.has_driver():
+        versions.check_nvcc()
+    return " ".join([*re.findall(r"V(\d[\d.]+)", nvcc.version_of(path)), "at", str(path)])
 
-    return " ".join([*re.findall(r"V(\d[\d.]+)", version_of(path := find_nvcc())), "at", str(path)])
+
+def _bindings(on_gpu: bool) -> str:
+    found = _library("cuda-bindings", "cuda.bindings.driver")
+    if on_gpu and device.has_driver():
+        versions.check_bindings(found)
+    return found
+
+
+def _gpus() -> str:
+    return "; ".join(f"{card.name} is {card.model}, {card.target}" for card in device.gpus())
 
 
 def _gcc() -> str:
@@ -117,3 +134,15 @@ def _kernel() -> str:
     if kernel(x) != x @ x:
         raise rise.DeviceError("a sum of squares came out wrong")
     return f"was derived, and ran correctly on the {device.current_device().model}"
+
+
+def _product() -> str:
+    # Small integers, so that every sum is exact.
+    a, b = np.random.default_rng(0).integers(-4, 5, (2, 256, 256)).astype(np.float16)
+    kernel = rise.program(lambda a, b: a.astype(np.float32) @ b.astype(np.float32)).compile(a, b)
+    instruction = re.search(r"wgmma|mma\.sync", kernel.source)
+    if instruction is None:
+        raise rise.DeviceError(f"a product of halves did not reach them:\n{kernel.explain()}")
+    if wrong := np.count_nonzero(kernel(a, b) != a.astype(np.float32) @ b.astype(np.float32)):
+        raise rise.DeviceError(f"{wrong} of the {a.size} elements of a product by {instruction[0]} differ from NumPy's")
+    return f"a product by {instruction[0]} matches NumPy on the {device.current_device().model}"

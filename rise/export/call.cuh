@@ -13,6 +13,8 @@ typedef std::initializer_list<Wide> Sizes;
 
 thread_local char message[512];
 
+static_assert(alignof(CUtensorMap) >= 64, "the driver needs tensor maps aligned to 64 bytes");
+
 // As Python's, except that a divisor of 0 gives 0.
 [[maybe_unused]] Wide quotient(Wide a, Wide b) { return b ? a / b - (a % b && (a < 0) != (b < 0)) : 0; }
 [[maybe_unused]] Wide rest(Wide a, Wide b) { return b ? a - quotient(a, b) * b : 0; }
@@ -162,8 +164,18 @@ template <int SCRATCH> class Call {
     if (error == cudaSuccess) return true;
     cudaGetLastError();  // it is reported here, and must not surface in the caller's next check
     const int failure = error == cudaErrorMemoryAllocation ? RISE_NO_MEMORY : RISE_CUDA_ERROR;
+    if (error == cudaErrorInsufficientDriver || error == cudaErrorCallRequiresNewerDriver) blame_driver(doing);
     require(false, failure, doing, ": ", cudaGetErrorString(error));
     return false;
+  }
+
+  void blame_driver(const char* doing) {
+    int found = 0;
+    char text[128];
+    cudaDriverGetVersion(&found);
+    snprintf(text, sizeof text, "the driver supports CUDA %d.%d, and this code needs %d.%d; update the driver",
+             found / 1000, found % 1000 / 10, CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10);
+    require(!found, RISE_CUDA_ERROR, doing, ": ", text);
   }
 
   // The driver needs a current context, which a thread has only once the runtime has given it one.

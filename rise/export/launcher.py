@@ -28,12 +28,13 @@ from rise.ir.sizes import Size
 from rise.ir.values import NDArray
 from rise.lang.narrowing import Narrowing
 from rise.runtime.emulator.memory import copy_in
-from rise.runtime.execute import MOST_BLOCKS, concrete_all
+from rise.runtime.execute import MOST_BLOCKS, check_clusters, concrete_all
 
 _WORD_BYTES = 8
 
 
 def launcher(interface: Interface, captured: Sequence[NDArray], narrowings: Sequence[Narrowing]) -> str:
+    check_clusters(interface.plan)
     plan, writer, tables = interface.plan, _Writer(interface), list[str]()
     body = [f"Call<{len(plan.scratch)}> call(stream);", *checks(interface, narrowings)]
     for buffer, values in zip(interface.captured, captured, strict=True):

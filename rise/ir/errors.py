@@ -25,6 +25,10 @@ class RiseIndexError(RiseError, IndexError):
     """An index out of range."""
 
 
+class RiseBufferError(RiseError, BufferError):
+    """An array that DLPack cannot carry as it was asked to."""
+
+
 class LimitError(RiseValueError):
     """A program or text past a stated limit."""
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rise.ir.errors import RiseIndexError, RiseTypeError, RiseValueError
+from rise.ir.errors import RiseBufferError, RiseIndexError, RiseTypeError, RiseValueError
 from rise.ir.types import (
     GROUP,
     ScalarType,
@@ -124,6 +124,23 @@ class DeviceArray:
             "data": (view.address if self.size else 0, not view.writable),
             "stream": 1,  # the legacy default stream
         }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        from rise.runtime import dlpack
+
+        return dlpack.device_pair(self._only_view().device)
+
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
+        from rise.runtime import dlpack
+
+        return dlpack.capsule(self._only_view(), stream, max_version, dl_device, copy)
+
+    def _only_view(self) -> View:
+        if not isinstance(self.element, ScalarType):
+            raise RiseBufferError(f"DLPack has no records such as {self.element}; export each field, as in x['name']")
+        return self.views[0]
 
     def __len__(self) -> int:
         if not self.shape:

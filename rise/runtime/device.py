@@ -50,15 +50,27 @@ def gpu(ordinal: int) -> Card:
         raise DeviceError("this array is on a GPU, but RISE_DEVICE is 'emulator'; unset it, or pass a host array")
     if not has_driver():
         raise DeviceError("there is no NVIDIA driver (libcuda.so.1); install one, or set RISE_DEVICE=emulator")
-    from rise.runtime.gpu.card import open_card
+    from rise.runtime.gpu.card import card_at
 
-    return open_card(ordinal)
+    return card_at(ordinal)
+
+
+def release_memory() -> None:
+    """Gives the driver all the device memory that rise keeps for reuse. It waits for the GPUs that have some."""
+    if device_kind() == "cuda":
+        for card in gpus():
+            card.release_memory()
+
+
+@cache
+def libcuda() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
 
 
 @cache
 def has_driver() -> bool:
     try:
-        ctypes.CDLL("libcuda.so.1")
+        libcuda()
     except OSError:
         return False
     return True

@@ -27,6 +27,8 @@ class Exchange:
 
     def __init__(self) -> None:
         self._device: Device | None = None
+        self._is_settled = False
+        """Whether an array with elements lies there. Some libraries cannot say where an empty one is."""
         self._library: Library | None = None
         """The first known one with an array on a GPU. Results are its arrays."""
         self._on_host: tuple[Library, Any] | None = None
@@ -34,6 +36,8 @@ class Exchange:
         self._stranded: Library | None = None
         """One that left more than a number on the host."""
         self._streams: set[int | None] = set()
+        self._may_be_busy = False
+        """Whether an unknown library has named no stream, so that any may still be writing its array."""
         self._written: list[tuple[Library, Any]] = []
 
     @property
@@ -56,7 +60,7 @@ class Exchange:
             value = self._adopt_foreign(library, value, writing)
         if isinstance(value, DeviceArray):
             for view in value.views:
-                self._settle_on(view.device)
+                self._settle_on(view)
             if writing and not value.writable:
                 raise RiseValueError("it is a copy of part of an array in groups, so the array would not be written")
         elif writing and not (isinstance(value, np.ndarray) and value.flags.writeable and value.dtype.isnative):
@@ -68,8 +72,8 @@ class Exchange:
         if self._library is None:
             self._streams.add(0)
             return self.device.allocate(scalar, shape)
-        with self._card:
-            array = self._library.allocator(self._card, scalar, shape)()
+        array = self._library.allocate(self._card, scalar, shape)
+        self._streams.add(self._library.stream_of(array, self._card))
         return View(self._card, array, self._library.address_reader()(array), scalar, shape, c_strides(shape))
 
     def deliver(self, type_: Type, views: Sequence[View]) -> Any:
@@ -108,6 +112,8 @@ class Exchange:
     def _joined(self, own: int, is_capturing: bool = False) -> Iterator[None]:
         # A capture cannot wait for work outside it. What a graph uses must be ready when the graph is launched.
         others = [] if is_capturing else [stream for stream in self._streams - {own} if stream is not None]
+        if self._may_be_busy and not is_capturing:
+            self._card.wait_for_all()
         for stream in others:
             self._card.order(first=stream, then=own)
         try:
@@ -125,10 +131,13 @@ class Exchange:
     def _card(self) -> Card:
         return cast("Card", self._device)
 
-    def _settle_on(self, device: Device) -> None:
-        if self._device not in (None, device):
-            raise RiseValueError(f"the arrays of one call must be on one device, not {self._device} and {device}")
-        self._device = device
+    def _settle_on(self, view: View) -> None:
+        if 0 in view.shape:
+            self._device = self._device or view.device
+        elif self._is_settled and self._device is not view.device:
+            raise RiseValueError(f"the arrays of one call must be on one device, not {self._device} and {view.device}")
+        else:
+            self._device, self._is_settled = view.device, True
 
     def _adopt_foreign(self, library: Library, array: Any, writing: bool) -> Any:
         leaf = library.adopt(array, writing)
@@ -140,7 +149,9 @@ class Exchange:
             return leaf
         if self._library is None and library is not UNKNOWN:
             self._library = library
-        self._streams.add(library.stream_of(array, cast("Card", leaf.device)))
+        if 0 not in leaf.shape:
+            self._streams.add(stream := library.stream_of(array, cast("Card", leaf.device)))
+            self._may_be_busy |= stream is None and library is UNKNOWN
         return DeviceArray.of(leaf)
 
 

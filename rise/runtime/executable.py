@@ -10,7 +10,7 @@ from rise.backend.plan import Buffer, Plan
 from rise.ir.errors import RiseError, RiseTypeError, RiseValueError, ShapeError
 from rise.ir.values import bind_sizes, check_conditions
 from rise.runtime.exchange import Exchange, leaves_in
-from rise.runtime.execute import Sizes, concrete, concrete_all
+from rise.runtime.execute import Sizes, check_clusters, concrete, concrete_all
 from rise.runtime.views import (
     Device,
     Leaf,
@@ -66,6 +66,7 @@ class Executable:
 
     def _runner(self, device: Device) -> Runner:
         if device not in self._runners:
+            check_clusters(self.plan)
             self._runners[device] = device.load(self.plan)
         return self._runners[device]
 

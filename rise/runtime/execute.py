@@ -33,6 +33,7 @@ Storage = TypeVar("Storage")
 
 MOST_BLOCKS = 2**31 - 1
 MAP_BYTES = 128
+_MOST_CLUSTER = 8
 
 # Enough steps that a CUDA graph of them keeps the card busy while the host launches the next.
 LAP_STEPS = 32
@@ -90,6 +91,16 @@ def execute(plan: Plan, backend: Backend[Storage], given: Sequence[Storage], siz
     walk.run(plan.steps, sizes)
     if plan.fault is not None and walk.read(plan.fault):
         raise RiseIndexError("an index is out of range for the array that it subscripts")
+
+
+def check_clusters(plan: Plan) -> None:
+    """A plan that was read from a file has not been through this release's checks."""
+    for step in all_steps(plan.steps):
+        if isinstance(step, Launch) and step.cluster > _MOST_CLUSTER:
+            raise LimitError(
+                f"{step.name} has clusters of {step.cluster} blocks, and a GPU takes at most {_MOST_CLUSTER}; "
+                "compile the program again with a smaller cluster"
+            )
 
 
 def concrete(size: Size, sizes: Sizes) -> int:

@@ -134,6 +134,8 @@ class Device(Queue):
     """The same for devices that are equally fast."""
     target: str
     multiprocessors: int | None
+    ordinal: int | None = None
+    """Which GPU it is. None if its memory is the host's."""
 
     def __repr__(self) -> str:
         return self.name
@@ -141,6 +143,10 @@ class Device(Queue):
     @property
     def device(self) -> Device:
         return self
+
+    def lend(self, view: View, stream: int | None) -> Any:
+        """Makes the view's values ready for another stream, and gives what keeps its memory alive meanwhile."""
+        return view.owner
 
     @abstractmethod
     def load(self, plan: Plan) -> Runner: ...

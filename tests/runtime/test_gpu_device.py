@@ -11,10 +11,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+import rise
 from rise.ir.errors import DeviceError
 from rise.ir.types import F32
 from rise.runtime.arrays import DeviceArray, to_device
-from rise.runtime.device import current_device, current_target, device_kind
+from rise.runtime.device import current_device, current_target, device_kind, gpus
 from rise.runtime.executable import Executable
 
 pytestmark = pytest.mark.skipif(device_kind() != "cuda", reason="needs a GPU")
@@ -70,3 +71,57 @@ def test_a_warm_process_needs_no_compiler_and_may_start_in_a_thread():
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
     assert (done.returncode, done.stdout, done.stderr) == (0, "3.0 False\n", "")
+
+
+def free_bytes():
+    from rise.runtime.gpu.libraries import driver
+
+    with current_device():
+        return driver.mem_get_info()[0]
+
+
+def test_idle_memory_goes_back_to_the_driver():
+    rise.release_memory()
+    before, kept = free_bytes(), to_device(X)
+    blocks = [current_device().reserve(before // 10) for _ in range(8)]
+    assert free_bytes() < 0.25 * before
+    blocks.clear()
+    assert free_bytes() > 0.6 * before
+    rise.release_memory()
+    assert free_bytes() > 0.95 * before
+    assert_array_equal(Executable(plans.axpy())((1, kept, X)), 2 * X)
+
+
+def test_repeated_calls_become_a_graph_that_outlives_its_memory(monkeypatch):
+    from rise.runtime.gpu import graphs
+
+    made, captured = [], graphs._captured
+    monkeypatch.setattr(graphs, "_captured", lambda ready: made.append(captured(ready)) or made[-1])
+    args, out = (to_device(X), to_device(2 * X)), (to_device(X), to_device(X))
+    call = Executable(plans.sum_and_difference()).bound(args)
+    for turn in range(40):
+        assert_array_equal(call(args, out), [3 * X, -X])
+        if turn == 20:
+            rise.release_memory()
+    assert made
+
+
+def test_the_doctor_is_content(capsys):
+    from rise.command import doctor
+
+    doctor._doctor(None)
+    assert "matches NumPy on the NVIDIA" in capsys.readouterr().out
+
+
+def test_a_call_on_the_second_card_opens_no_context_on_the_first():
+    if len(gpus()) < 2 or not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs two GPUs")
+    script = """if True:
+        import rise, torch
+        x = torch.ones(4096, 64, device="cuda:1")
+        sums = rise.program(lambda x: x.sum(axis=0))
+        results = [sums(x), sums(x), sums(x[::2])]
+        print({str(r.device) for r in results}, results[1][0].item(), torch._C._cuda_hasPrimaryContext(0))"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, env=environment)
+    assert (done.stdout, done.stderr) == ("{'cuda:1'} 4096.0 False\n", "")

@@ -34,6 +34,7 @@ def mock():
 def card(mock):
     yield mock[0]
     mock[0].drain_in_turns()
+    assert not mock[0].faults
 
 
 @pytest.fixture
@@ -44,11 +45,6 @@ def libraries(mock, card):
 @pytest.fixture
 def library(libraries, name):
     return libraries[name]
-
-
-@pytest.fixture(params=["general", "bound"])
-def prepare(request):
-    return lambda plan, *args: Executable(plan).bound(args) if request.param == "bound" else Executable(plan)
 
 
 @pytest.fixture
@@ -285,10 +281,12 @@ def test_threads_share_a_program(axpy, libraries):
 def test_the_call_after_memory_ran_out_works(card, prepare, monkeypatch):
     args = rise.to_device(X[:277]), rise.to_device(Y[:277])
     call = prepare(plans.sum_and_difference(), *args)
+    gc.collect()
+    rise.release_memory()
     with monkeypatch.context() as patch, pytest.raises(rise.DeviceError, match="out of memory"):
         patch.setattr(card, "capacity", card.used)
         _ = [call(args, None) for _ in range(9)]
-    assert card.local.depth == 0
+    assert not card.stack
     assert_array_equal(call(args, None)[0], (X + Y)[:277])
 
 

@@ -8,7 +8,7 @@ from rise.ir.errors import RiseError
 from rise.ir.types import Memory
 from rise.runtime.arrays import to_device
 from rise.runtime.describe import describe, signature
-from rise.runtime.device import device_kind
+from rise.runtime.device import current_device, device_kind
 from rise.runtime.executable import Executable
 from rise.runtime.interop import library_of
 
@@ -19,11 +19,6 @@ needs_gpu = pytest.mark.skipif(device_kind() != "cuda" or not torch.cuda.is_avai
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=needs_gpu)])
 def where(request):
     return request.param
-
-
-@pytest.fixture(params=["general", "bound"])
-def prepare(request):
-    return lambda plan, *args: Executable(plan).bound(args) if request.param == "bound" else Executable(plan)
 
 
 def test_tensors_in_tensors_out(prepare, where):
@@ -137,3 +132,43 @@ def test_the_quick_test_passes_only_tensors_like_its_example(where):
 def test_a_cpu_tensor_does_not_mix_with_cuda_ones():
     with pytest.raises(RiseError, match="one device"):
         Executable(plans.axpy())((1, torch.ones(3), torch.ones(3, device="cuda")))
+
+
+@needs_gpu
+def test_dlpack_orders_a_side_stream_and_keeps_the_memory():
+    x, add = to_device(torch.ones(1 << 20).numpy()), Executable(plans.axpy())
+    add((1, x, x))
+    torch.cuda._sleep(20_000_000)
+    result = add((2, x, x))
+    with torch.cuda.stream(torch.cuda.Stream()):
+        shared = torch.from_dlpack(result)
+        early = shared.min()
+        torch.cuda._sleep(20_000_000)
+        late = shared.max()
+        del result, shared
+        add((8, x, x))
+        assert early.item() == late.item() == 3
+
+
+@needs_gpu
+def test_a_result_gets_the_pools_idle_memory_when_the_card_is_full():
+    torch.cuda.empty_cache()
+    rise.release_memory()
+    size, card = torch.cuda.mem_get_info()[0] // 8, current_device()
+    x = torch.ones(size // 4, device="cuda")
+    card.reserve(3 * size // 2)
+    filler = torch.empty(torch.cuda.mem_get_info()[0] - size // 2, dtype=torch.uint8, device="cuda")
+    assert Executable(plans.axpy()).bound((1, x, x))((1, x, x), None)[-1].item() == 2
+    del x, filler
+    torch.cuda.empty_cache()
+
+
+@needs_gpu
+def test_memory_may_go_back_during_a_capture():
+    x, graph = torch.ones(99, device="cuda"), torch.cuda.CUDAGraph()
+    current_device().reserve(1 << 26)
+    with torch.cuda.graph(graph):
+        doubled = 2 * x
+        rise.release_memory()
+    graph.replay()
+    assert doubled.tolist() == [2] * 99

@@ -31,6 +31,7 @@ void __cudaRegisterVar(void**, char* host, char*, const char* name) { forward("r
 
 const char* cudaGetErrorString(cudaError_t) { return "as the test asked"; }
 cudaError_t cudaGetLastError() { return cudaSuccess; }
+cudaError_t cudaDriverGetVersion(int* version) { return *version = 11080, cudaSuccess; }
 cudaError_t cudaGetDevice(int*) { return cudaSuccess; }
 cudaError_t cudaSetDevice(int) { return cudaSuccess; }
 cudaError_t cudaGetSymbolAddress(void** address, const void* symbol) { return forward("find", address, symbol); }

@@ -31,6 +31,7 @@ class FakeCuda:
         self.calls, self.early, self.errors = [], [], []
         self.failing = None
         """Which of the `calls` fails."""
+        self.failure = _UNKNOWN
         self.handler = HANDLER(self._handle)
 
     def keep(self, allocation):
@@ -40,7 +41,7 @@ class FakeCuda:
     def _handle(self, name, values, count):
         self.calls.append(name := name.decode())
         if len(self.calls) - 1 == self.failing and name != "free":
-            return _NO_MEMORY if name == "allocate" else _UNKNOWN
+            return _NO_MEMORY if name == "allocate" else self.failure
         try:
             getattr(self, f"_{name}")(*values[:count])
         except Exception as error:
@@ -122,6 +123,7 @@ class FakeCuda:
             return BufferArgument(buffer, memory.copy_in(buffer, value, ()))
         if isinstance(parameter, Pointer):
             return BufferArgument(buffer, self._holding(c_uint64.from_address(place).value))
+        assert place % 64 == 0
         width, *layout = self.maps[c_uint64.from_address(place).value]
         assert width == buffer.scalar.bytes
         return MapArgument(buffer, *layout)

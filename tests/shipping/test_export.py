@@ -68,6 +68,8 @@ def test_every_kind_of_step_and_a_failure_at_each(tmp_path):
             failure = NO_MEMORY if calls[exported.fake.failing] == "allocate" else CUDA_ERROR
             assert exported(*args)[0] == failure and exported.error.endswith(": as the test asked")
             assert set(exported.fake.calls[exported.fake.failing + 1 :]) <= {"free"}
+        exported.fake.failing, exported.fake.failure = calls.index("launch"), 35  # cudaErrorInsufficientDriver
+        assert exported(*args)[0] == CUDA_ERROR and "supports CUDA 11.8, and this code needs 1" in exported.error
 
 
 def awkward(int, größe, stream, call):

@@ -26,9 +26,11 @@ class Repeated:
     def __call__(self) -> None:
         self._calls += 1
         if self._calls == _REPEATS:
-            cuda, graph = bindings(), _captured(self._ready)
-            weakref.finalize(self, _destroy, graph).atexit = False
-            self._launches = [partial(checked, cuda.cuGraphLaunch, graph, cuda.CUstream(0))]
+            # A graph only saves time. With no memory for one, or a driver too old, the launches stay as they are.
+            with suppress(DeviceError), beside_captures():
+                cuda, graph = bindings(), _captured(self._ready)
+                weakref.finalize(self, _destroy, graph).atexit = False
+                self._launches = [partial(checked, cuda.cuGraphLaunch, graph, cuda.CUstream(0))]
         for launch in self._launches:
             launch()
 

@@ -6,17 +6,21 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rise.ir.errors import DeviceError
 from rise.runtime.execute import MAP_BYTES
 from rise.runtime.gpu.libraries import beside_captures, bindings, checked, driver
+from rise.runtime.gpu.tensor_maps import aligned
+
+if TYPE_CHECKING:
+    from rise.runtime.gpu.card import Card
 
 
 class Module:
-    def __init__(self, cubin: bytes) -> None:
-        self._cubin = cubin
-        self._loaded = driver.module_from_buffer(cubin)
+    def __init__(self, card: Card, cubin: bytes) -> None:
+        self.card, self._cubin = card, cubin
+        self._loaded = card.with_room(partial(driver.module_from_buffer, cubin))
         self._kernels: dict[tuple[Any, ...], Kernel] = {}
 
     def kernel(self, name: str, widths: tuple[int, ...], threads: int, shared_bytes: int) -> Kernel:
@@ -29,7 +33,7 @@ class Module:
     @cached_property
     def twin(self) -> Any:
         """The same code loaded by cuda-bindings, as PyCUDA gives no handles."""
-        return checked(bindings().cuModuleLoadData, self._cubin)
+        return self.card.with_room(partial(checked, bindings().cuModuleLoadData, self._cubin))
 
 
 class Kernel:
@@ -47,16 +51,19 @@ class Kernel:
         for offset, width in zip(self._offsets, widths, strict=True):
             layout, end = f"{layout}{offset - end}x{width}s", offset + width
         self._pack = struct.Struct(layout).pack
+        self._map_offset = self._offsets[widths.index(MAP_BYTES)] if MAP_BYTES in widths else None
 
     def ready(self, blocks: int, parameters: Sequence[bytes], stream: int, early: bool = False) -> Callable[[], Any]:
         """A launch with nothing left to work out, which may be called any number of times.
 
         PyCUDA can neither launch on another library's stream, nor let a kernel start `early`.
         """
-        packed = self._pack(*parameters)
+        packed: Any = self._pack(*parameters)
+        if self._map_offset is not None:
+            packed = aligned(packed, self._map_offset)
         if not stream and not early:
             return partial(self._launch, (blocks,), (self._threads,), packed, self._shared_bytes, None)
-        memory = ctypes.create_string_buffer(packed)
+        memory = ctypes.create_string_buffer(packed) if self._map_offset is None else packed
         pointers = (ctypes.c_void_p * len(self._offsets))(*[ctypes.addressof(memory) + at for at in self._offsets])
         configuration = _configuration(blocks, self._threads, self._shared_bytes, stream, early)
         arguments = (configuration, self._twin, ctypes.addressof(pointers), 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from rise.backend.plan import Buffer, Plan
 from rise.ir.types import ScalarType
-from rise.runtime.execute import Sizes, execute, span
+from rise.runtime.execute import Sizes, concrete_all, execute, span
 from rise.runtime.gpu.kernels import Module
 from rise.runtime.gpu.pending import Pending, Recorder
 from rise.runtime.views import Leaf, Queue, Shape, View
@@ -25,22 +25,27 @@ class LoadedPlan:
 
     def __call__(self, queue: Queue, inputs: Sequence[Leaf], outputs: Sequence[View], sizes: Sizes) -> None:
         slots = [leaf.address if isinstance(leaf, View) else leaf.tobytes() for leaf in (*inputs, *outputs)]
+        # Before the context is pushed, since a library may switch devices to allocate. The memory goes back when the
+        # last step is on the stream.
+        scratch = [queue.reserve(_bytes(buffer, sizes)) for buffer in self.plan.scratch]
+        backend = _Immediate(self.module, cast("Stream", queue), slots, [address for _, address in scratch])
         with self.card:
-            execute(self.plan, _Immediate(self.module, cast("Stream", queue), slots), range(len(slots)), sizes)
+            execute(self.plan, backend, range(len(slots)), sizes)
+
+
+def _bytes(buffer: Buffer, sizes: Sizes) -> int:
+    return span(concrete_all(buffer.shape, sizes), concrete_all(buffer.strides, sizes)) * buffer.scalar.bytes
 
 
 class _Immediate(Recorder):
-    """The backend of one call. Its scratch memory goes back when the last step is on the stream."""
+    """The backend of one call. `scratch` has the address of each scratch buffer."""
 
-    def __init__(self, module: Module, stream: Stream, slots: list[Any]) -> None:
+    def __init__(self, module: Module, stream: Stream, slots: list[Any], scratch: Sequence[int]) -> None:
         super().__init__(module)
-        self._stream, self._slots = stream, slots
-        self._scratch: list[Any] = []
+        self._stream, self._slots, self._scratch = stream, slots, iter(scratch)
 
     def allocate(self, buffer: Buffer, shape: Shape, strides: Shape) -> int:
-        owner, address = self._stream.reserve(span(shape, strides) * buffer.scalar.bytes)
-        self._scratch.append(owner)
-        self._slots.append(address)
+        self._slots.append(next(self._scratch))
         return len(self._slots) - 1
 
     def note(self, step: Pending) -> None:

@@ -15,7 +15,6 @@ from rise.runtime.execute import MAP_BYTES, Argument, BufferArgument, MapArgumen
 from rise.runtime.gpu.graphs import Launches, Repeated
 from rise.runtime.gpu.kernels import Module
 from rise.runtime.gpu.libraries import bindings, checked, driver
-from rise.runtime.gpu.tensor_maps import tensor_map
 
 Slots: TypeAlias = Sequence[Any]
 """For each buffer of a call, its address, or its bytes if it is passed by value. A storage is an index into this."""
@@ -26,7 +25,8 @@ class PendingLaunch:
         self, module: Module, launch: Launch, blocks: int, arguments: Sequence[Argument[int]], early: bool
     ) -> None:
         self._kernel = module.kernel(launch.name, tuple(map(_width, arguments)), launch.threads, launch.shared_bytes)
-        self._blocks, self._encoders, self._early = blocks, [*map(_encoder, arguments)], early
+        self._encoders = [_encoder(argument, module.card.tensor_map) for argument in arguments]
+        self._blocks, self._early = blocks, early
 
     def ready(self, slots: Slots, stream: int) -> Callable[[], Any]:
         parameters = [encode(slots) for encode in self._encoders]
@@ -150,7 +150,7 @@ def _width(argument: Argument[int]) -> int:
     return MAP_BYTES if isinstance(argument, MapArgument) else 8
 
 
-def _encoder(argument: Argument[int]) -> Callable[[Slots], bytes]:
+def _encoder(argument: Argument[int], tensor_map: Callable[..., bytes]) -> Callable[[Slots], bytes]:
     if isinstance(argument, int):
         constant = argument.to_bytes(8, "little", signed=True)
         return lambda _: constant

@@ -7,6 +7,7 @@ on that library's current stream alone, and takes all its memory from it anew fo
 from __future__ import annotations
 
 import struct
+import textwrap
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ from rise.ir.values import leaves_of
 from rise.runtime.arrays import DeviceArray
 from rise.runtime.describe import Description, describe, signature
 from rise.runtime.execute import Sizes
-from rise.runtime.gpu.card import Card
+from rise.runtime.gpu.card import NO_MEMORY, Card
 from rise.runtime.gpu.graphs import Launches
 from rise.runtime.gpu.libraries import driver
 from rise.runtime.gpu.loaded_plan import LoadedPlan
@@ -48,24 +49,35 @@ def attempt(args, out):
         {results} = out
         if not ({results_match}):
             return None
-    push()
+    {allocate_outside}
     try:
-        if out is None:
-            {results} = {new_results}
-        {take_scratch}
-        key = ({key})
-        for launch in remembered.get(key) or prepare(key, out is None):
-            launch()
+        try:
+            push()  # inside the `try`, since a Ctrl-C is raised when the push is done
+            {allocate_inside}
+            key = ({key})
+            for launch in remembered.get(key) or prepare(key, out is None):
+                launch()
+        finally:
+            pop()
     except declined:
         return None
     except Error as error:
         raise failure(error) from None
-    finally:
-        pop()
     if out is None:
         return {results}
     {mark_written}
     return out
+"""
+# Once the pool has given up its idle memory, the caller tries again.
+_ALLOCATE = """
+try:
+    if out is None:
+        {results} = {new_results}
+    {take_scratch}
+except no_memory:
+    if release_memory():
+        return None
+    raise
 """
 
 
@@ -111,6 +123,7 @@ class Replay:
         names.update(remembered=self._remembered, prepare=self._prepare, mark=library.write_marker())
         names.update(stream=library.stream_reader(card), address=library.address_reader(), is_capturing=is_capturing)
         names.update(declined=(NotReplayable, struct.error, OverflowError))  # the last two: a number out of range
+        names.update(no_memory=NO_MEMORY, release_memory=card.release_memory)
         key, tests = ["stream()"], []
         for n, (arg, type_) in enumerate(zip(args, recording.loaded.plan.argument_types, strict=True)):
             if np.isscalar(arg):
@@ -131,11 +144,13 @@ class Replay:
             # Scratch that a graph uses must outlive the call, which the general way sees to.
             lasts = library.keeps_captured_memory or not library.has_streams
             take_scratch = "scratch = new_scratch()"
-            take_scratch = take_scratch if lasts else f"if is_capturing(stream()): return None\n        {take_scratch}"
+            take_scratch = take_scratch if lasts else f"if is_capturing(stream()): return None\n    {take_scratch}"
 
         def packed(items: Sequence[str]) -> str:
             return items[0] if self._is_single else f"({''.join(f'{item}, ' for item in items)})"
 
+        new_results = packed([f"new_{result}()" for result in results])
+        allocate = _ALLOCATE.format(results=packed(results), new_results=new_results, take_scratch=take_scratch)
         return _ATTEMPT.format(
             count=len(args),
             arguments="".join(f"a{n}, " for n in range(len(args))),
@@ -143,8 +158,8 @@ class Replay:
             out_differs="False" if self._is_single else f"type(out) is not tuple or len(out) != {len(results)}",
             results=packed(results),
             results_match=" and ".join(f"is_{result}({result})" for result in results),
-            new_results=packed([f"new_{result}()" for result in results]),
-            take_scratch=take_scratch,
+            allocate_outside="" if library.follows_context else textwrap.indent(allocate, " " * 4),
+            allocate_inside=textwrap.indent(allocate, " " * 12) if library.follows_context else "",
             key=", ".join(key),
             mark_written=f"mark(({', '.join(results)},))" if names["mark"] else "",
         )
@@ -200,7 +215,7 @@ class _DeviceArrays(Library):
         return lambda array: array.views[0].address
 
     def allocator(self, card: Card, scalar: ScalarType, shape: Shape) -> Callable[[], DeviceArray]:
-        strides, take = c_strides(shape), card.take
+        strides, take = c_strides(shape), card.pool.take
         size, key = len(reach(scalar, shape, strides)), DeviceArray.of(View(card, None, 0, scalar, shape, strides)).key
 
         def allocate() -> DeviceArray:

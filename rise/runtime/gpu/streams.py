@@ -95,12 +95,12 @@ class Borrowed(Stream):
                 checked(bindings().cuMemFreeAsync, pointer, self.handle)
 
     def reserve(self, size: int) -> tuple[Any, int]:
-        with self.card:
-            if self.is_capturing and not self._library.keeps_captured_memory:
-                # The library would hand the memory on while the graph still used it. This way the graph owns it.
+        if self.is_capturing and not self._library.keeps_captured_memory:
+            # The library would hand the memory on while the graph still used it. This way the graph owns it.
+            with self.card:
                 self._graph_memory.append(checked(bindings().cuMemAllocAsync, max(size, 1), self.handle))
-                return None, int(self._graph_memory[-1])
-            array = self._library.allocator(self.card, SCALAR_TYPES["u8"], (max(size, 1),))()
+            return None, int(self._graph_memory[-1])
+        array = self._library.allocate(self.card, SCALAR_TYPES["u8"], (max(size, 1),))
         return array, self._library.address_reader()(array)
 
 

@@ -51,7 +51,10 @@ class Unknown(Library):
         return View(self._card(array, 0 if 0 in shape else address), array, address, scalar, shape, strides)
 
     def _card(self, array: Any, address: int) -> Card:
-        return gpu(gpu(0).ordinal_of(address) if address else 0)
+        gpu(0)  # starts the driver, or says why it cannot
+        from rise.runtime.gpu.libraries import ordinal_of
+
+        return gpu(ordinal_of(address))
 
     def key(self, array: Any) -> Hashable:
         view = self.adopt(array, writing=False)
@@ -124,7 +127,7 @@ class PyCuda(Unknown):
     def allocator(self, card: Card, scalar: ScalarType, shape: Shape) -> Callable[[], Any]:
         """From the pool, since PyCUDA's own allocator calls the driver each time."""
         make, size = sys.modules["pycuda.gpuarray"].GPUArray, math.prod(shape) * scalar.bytes
-        return lambda: make(shape, scalar.dtype, gpudata=card.take(size))
+        return lambda: make(shape, scalar.dtype, gpudata=card.pool.take(size))
 
     def stream_of(self, array: Any, card: Card) -> int:
         return 0

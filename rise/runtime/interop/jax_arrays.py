@@ -24,6 +24,7 @@ class Jax(Library):
     """Results keep their 64-bit types, which JAX would otherwise narrow without a word."""
 
     name = "JAX"
+    follows_context = False
 
     def adopt(self, array: Any, writing: bool) -> Leaf:
         """`__cuda_array_interface__` would refuse bf16, and any order of axes but C's."""
@@ -53,7 +54,8 @@ class Jax(Library):
         (device,) = (device for device in jax.local_devices(backend="gpu") if device.local_hardware_id == card.ordinal)
 
         def allocate() -> Any:
-            with jax.enable_x64(True), jax.ensure_compile_time_eval():
+            # With `device=` alone, JAX would make the array on its default device and then copy it.
+            with jax.enable_x64(True), jax.ensure_compile_time_eval(), jax.default_device(device):
                 return jax.numpy.empty(shape, scalar.dtype, device=device).block_until_ready()
 
         return allocate

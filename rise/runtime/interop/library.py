@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
+from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from rise.ir.types import ScalarType
@@ -22,6 +23,9 @@ class Library(ABC):
     """Whether it has a current stream, and allocates in that stream's order. A call then works there."""
     keeps_captured_memory = False
     """Whether memory that is freed during a graph capture stays the graph's own."""
+    follows_context = True
+    """Whether it allocates in the driver's current context. One that has a current device of its own allocates outside
+    the card's context, which it would otherwise replace."""
 
     @abstractmethod
     def adopt(self, array: Any, writing: bool) -> Leaf:
@@ -36,7 +40,11 @@ class Library(ABC):
 
     @abstractmethod
     def allocator(self, card: Card, scalar: ScalarType, shape: Shape) -> Callable[[], Any]:
-        """Makes arrays in C order for kernels to fill, inside the card's context."""
+        """Makes arrays in C order on that card, for kernels to fill."""
+
+    def allocate(self, card: Card, scalar: ScalarType, shape: Shape) -> Any:
+        with card if self.follows_context else nullcontext():
+            return card.with_room(self.allocator(card, scalar, shape))
 
     def stream_of(self, array: Any, card: Card) -> int | None:
         """Where the array is used; None if it may be anywhere, so that the host must wait for the call."""

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 class Torch(Library):
     name = "PyTorch"
     has_streams = keeps_captured_memory = True
+    follows_context = False
 
     def adopt(self, array: Any, writing: bool) -> Leaf:
         _check(array)
@@ -57,7 +58,12 @@ class Torch(Library):
         return _torch().Tensor.data_ptr
 
     def allocator(self, card: Card, scalar: ScalarType, shape: Shape) -> Callable[[], Any]:
-        return partial(_torch()._C._dynamo.guards._empty_strided_cuda, shape, c_strides(shape), torch_dtype(scalar))
+        torch, dtype, ordinal = _torch(), torch_dtype(scalar), card.ordinal
+        on_current = partial(torch._C._dynamo.guards._empty_strided_cuda, shape, c_strides(shape), dtype)
+        if torch.cuda.device_count() <= 1:
+            return on_current
+        current, on_card = torch._C._cuda_getDevice, partial(torch.empty, shape, dtype=dtype, device=card.name)
+        return lambda: on_current() if current() == ordinal else on_card()
 
     def stream_reader(self, card: Card) -> Callable[[], int]:
         return partial(_torch()._C._cuda_getCurrentRawStream, card.ordinal)
