@@ -111,4 +111,6 @@ def _fields(record: ast.Dict) -> list[tuple[str, ast.expr]]:
 
 def _shape(node: ast.expr) -> tuple[Any, ...]:
     sizes = node.elts if isinstance(node, ast.Tuple) else [node]
+    if any(isinstance(size, ast.Constant) and isinstance(size.value, bool) for size in sizes):
+        raise RiseTypeError("a size is an integer or a name, not a truth value")
     return tuple(Size(size.id) if isinstance(size, ast.Name) else ast.literal_eval(size) for size in sizes)

@@ -83,6 +83,8 @@ def _replayed(request: Request, derivation: Derivation) -> Compiled:
         try:
             return request.replayed(derivation).to_json()
         except Exception:  # another release may have had other rules, and other sizes for them
+            message = f"{_file(_key(request))} no longer applies, so the default kernel runs; tune again"
+            warnings.warn(message, stacklevel=1)
             return request.best().to_json()
 
     return request.restored(cache.cached("plans", _plan_key(request, derivation), replay))

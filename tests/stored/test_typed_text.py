@@ -73,7 +73,17 @@ def test_a_word_serves_as_text():
 
 @pytest.mark.parametrize(
     "text",
-    ["f32[1,000]", "f32[4,096]", "f32[00]", "{a: i8[1,000]}[2]", "1,500", "0,5", "(1,000.5)", "f32[1.000]"],
+    [
+        "f32[1,000]",
+        "f32[4,096]",
+        "f32[00]",
+        "f32[True]",
+        "{a: i8[1,000]}[2]",
+        "1,500",
+        "0,5",
+        "(1,000.5)",
+        "f32[1.000]",
+    ],
 )
 def test_arguments_that_are_refused(text):
     with pytest.raises(rise.RiseError):

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import threading
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -140,7 +141,8 @@ def test_a_new_compiler_replays_the_winner_if_it_can(kernels, monkeypatch, chang
     with monkeypatch.context() as earlier:
         earlier.setattr(cache, "compiler_fingerprint", lambda: "an earlier release")
         winners.remember(program._request((X,), {}, None)[1], "row_sums", winner)
-    assert program.compile(X).source == kernels[change == "none"].plan.source
+    with pytest.warns(UserWarning, match="winner-.* no longer applies") if change == "rule" else nullcontext():
+        assert program.compile(X).source == kernels[change == "none"].plan.source
 
 
 def test_a_nearby_shape_starts_from_the_nearest_winners(kernels):
