@@ -16,7 +16,9 @@ from rise.ir.errors import RiseTypeError
 from rise.ir.indexed import Bind, Store
 from rise.ir.terms import Lambda, Term, table
 from rise.ir.values import leaves_of
+from rise.lang.captures import blanked
 from rise.lang.narrowing import Narrowing
+from rise.runtime.arrays import DeviceArray, to_device
 from rise.runtime.describe import remember, signature
 from rise.runtime.executable import Call
 from rise.runtime.host import to_host
@@ -32,7 +34,15 @@ if TYPE_CHECKING:
 class Kernel:
     """One schedule of a program for arguments of given types. Call it as you would the program."""
 
-    def __init__(self, compiled: Compiled, captured: Sequence[Any] = (), narrowings: Sequence[Narrowing] = ()) -> None:
+    def __init__(
+        self,
+        compiled: Compiled,
+        captured: Sequence[Any] = (),
+        narrowings: Sequence[Narrowing] = (),
+        program: Lambda | None = None,
+    ) -> None:
+        """`program` is the traced term, which tells what of the captured arrays need not travel with the kernel."""
+        self._program = program
         self._compiled, self._captured, self._narrowings = compiled, tuple(captured), tuple(narrowings)
         self._calls: dict[Hashable, Call] = {}
         self.measured_ms: float | None = None
@@ -132,13 +142,18 @@ class Kernel:
 
     def _captured_leaves(self) -> list[np.ndarray[Any, Any]]:
         types = self.plan.argument_types[len(self._compiled.parameters) :]
-        values = map(to_host, self._captured)
+        values = self._blanked([*map(to_host, self._captured)])
         return [leaf for value, type_ in zip(values, types, strict=True) for leaf in leaves_of(value, type_)]
+
+    def _blanked(self, on_host: list[Any]) -> list[Any]:
+        return on_host if self._program is None else blanked(self._program, on_host)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """It travels as it is saved: its term as text, and nothing that is loaded on a device."""
         compiled = Compiled.from_json(self._compiled.to_json())
-        return Kernel, (compiled, self._captured, self._narrowings), {"measured_ms": self.measured_ms}
+        on_host = [*map(to_host, self._captured)]
+        captured = [*map(_travelling, self._captured, on_host, self._blanked(on_host))]
+        return Kernel, (compiled, captured, self._narrowings), {"measured_ms": self.measured_ms}
 
     def __repr__(self) -> str:
         own = zip(self._compiled.parameters, self.plan.argument_types, strict=False)
@@ -146,6 +161,13 @@ class Kernel:
         return (
             f"<kernel ({arguments}) -> {self.plan.result_type}, {self.plan.arch}, {self.predicted_ms:.3g} ms predicted>"
         )
+
+
+def _travelling(array: Any, on_host: Any, readable: Any) -> Any:
+    """What is pickled for a captured array. A tensor would bring all the memory that it is a view of."""
+    if readable is on_host:
+        return array.detach().clone() if hasattr(array, "detach") else array
+    return to_device(readable, array.layout) if isinstance(array, DeviceArray) else readable
 
 
 def load(path: str | os.PathLike[str]) -> Kernel:

@@ -7,18 +7,24 @@ import dataclasses
 import functools
 import inspect
 import itertools
+import os
 import sys
+import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.terms import Term
 from rise.ir.types import Type
 from rise.lang.outlines import map_leaves
+from rise.lang.snapshot import Snapshot
 from rise.lang.trace import Argument, Traced, trace, tracing
 from rise.runtime.describe import describe, remember, signature
 from rise.runtime.device import has_unlike_gpus
 from rise.runtime.exchange import device_of
+from rise.runtime.views import uploaded_strides
 
 # `import rise` stays quick because what compiles and runs a program is imported when it is first needed.
 if TYPE_CHECKING:
@@ -44,6 +50,7 @@ class Program:
         self._latest: tuple[Callable[[], bool], Call | None] = _NO_CALL
         """The last call, if it can tell by itself whether arguments are for it. That is quicker than a look-up."""
         self._traces: dict[Hashable, Traced] = {}
+        self._tracing: dict[int, threading.RLock] = {}
         self._families: dict[Hashable, Family] = {}
 
     def __call__(self, /, *args: Any, out: Any = None, **keywords: Any) -> Any:
@@ -74,13 +81,18 @@ class Program:
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any], out: Any) -> tuple[Callable[[], bool], Call]:
         """Whether the call still serves, and the call."""
+        from rise.compiler import request_for
         from rise.symbolic.families import HOT_CALLS
-        from rise.tuning.winners import tuned_or_best
+        from rise.tuning.winners import is_tuned, tuned_or_best
 
         traced, request = self._request(args, keywords, None, out)
         family, extents = self._family(request, keywords)
-        shared = family.shared(extents, request, lambda types: self._trace(args, keywords, types).term)
-        if shared is None:
+        # A kernel for many shapes needs all of each captured array.
+        whole, general = self._trace(args, keywords), request
+        if whole.term is not traced.term:
+            general = request_for(whole.term, (*args, *whole.hidden), len(args), None, out)
+        shared = family.shared(extents, general, lambda types: self._trace(args, keywords, types).term)
+        if shared is None or (general is not request and is_tuned(request)):
             call = _kernel(tuned_or_best(request), traced).bound(args)
             family.specialise(extents, request)
             return traced.is_current, call
@@ -91,7 +103,7 @@ class Program:
                 family.promote(extents, request)
             return not family.has_own(extents) and traced.is_current()
 
-        return serves, _kernel(shared, traced).bound(args)
+        return serves, _kernel(shared, whole).bound(args)
 
     def _family(self, request: Request, keywords: dict[str, Any]) -> tuple[Family, Extents]:
         from rise.symbolic.families import Family, kind_and_extents
@@ -102,7 +114,7 @@ class Program:
 
     def trace(self, /, *args: Any, **keywords: Any) -> Term:
         """The typed term for arguments like these."""
-        return self._trace(*self._split(args, keywords)).closed()
+        return self._trace(*self._split(args, keywords)).trimmed().closed()
 
     def evaluate(self, /, *args: Any, **keywords: Any) -> Any:
         """What the reference interpreter gives, with no rewriting."""
@@ -138,8 +150,8 @@ class Program:
             traced, plain = self._request(args, keywords, target := strategy.target)
         request = dataclasses.replace(plain, rules=_as_rules(rules), strategy=strategy, fuse=bool(fuse))
         if not (request.is_plain and request.fuse and target is None):
-            return _kernel(request.best(), traced)
-        kernel = _kernel(tuned_or_best(request), traced)
+            return _kernel(request.best(), _kept(traced))
+        kernel = _kernel(tuned_or_best(request), _kept(traced))
         family, extents = self._family(request, keywords)
         family.specialise(extents, request)
         return kernel
@@ -153,10 +165,8 @@ class Program:
         if not isinstance(limit, int) or limit < 1:
             raise RiseValueError(f"limit= is a positive number of kernels, not {limit!r}")
         traced, request = self._request(*self._split(args, keywords), target)
-        return Variants(
-            _kernel(compiled, traced)
-            for compiled in dataclasses.replace(request, rules=_as_rules(rules)).variants(limit)
-        )
+        kept, variants = _kept(traced), dataclasses.replace(request, rules=_as_rules(rules)).variants(limit)
+        return Variants(_kernel(compiled, kept) for compiled in variants)
 
     def tune(self, /, *args: Any, budget: float = 30, **keywords: Any) -> Kernel:
         """The fastest kernel that is measured in `budget` seconds. Later calls use it, in other processes too.
@@ -176,7 +186,7 @@ class Program:
         finally:
             self._calls.clear()
             self._latest = _NO_CALL
-        kernel = _kernel(compiled, traced)
+        kernel = _kernel(compiled, _kept(traced))
         kernel.measured_ms = milliseconds
         return kernel
 
@@ -209,7 +219,9 @@ class Program:
         if traced is None or not traced.is_current():
             types = types or [describe(arg).type for arg in args]
             arguments = [*map(Argument, types, map_leaves(_weakness, args))]
-            traced = remember(self._traces, key, trace(self._function, arguments, keywords))
+            # Another thread's trace would seem to be this one's doing. A forked child starts with a lock of its own.
+            with self._tracing.setdefault(os.getpid(), threading.RLock()):
+                traced = remember(self._traces, key, trace(self._function, arguments, keywords))
         return traced
 
     def _request(
@@ -217,7 +229,7 @@ class Program:
     ) -> tuple[Traced, Request]:
         from rise.compiler import request_for
 
-        traced = self._trace(args, keywords)
+        traced = self._trace(args, keywords).trimmed()
         return traced, request_for(traced.term, (*args, *traced.hidden), len(args), target, out)
 
     def __get__(self, instance: object, owner: type | None = None) -> Program:
@@ -251,7 +263,19 @@ def _weakness(value: Any) -> bool | None:
 def _kernel(compiled: Compiled, traced: Traced) -> Kernel:
     from rise.kernel import Kernel
 
-    return Kernel(compiled, traced.hidden, traced.narrowings)
+    return Kernel(compiled, traced.hidden, traced.narrowings, traced.term)
+
+
+def _kept(traced: Traced) -> Traced:
+    """With copies of the large NumPy arrays, so that a kernel keeps what they hold now, as it does for small ones."""
+    return dataclasses.replace(traced, hidden=tuple(map(_copy_on_host, traced.hidden)))
+
+
+def _copy_on_host(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return array
+    kept = Snapshot(array).saved
+    return kept if uploaded_strides(kept) == uploaded_strides(array) else array.copy()
 
 
 def _as_rules(rules: Any) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ import numpy as np
 from rise.ir import sizes
 from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, RiseValueError, ShapeError
 from rise.ir.limits import MAX_NESTING
+from rise.ir.meanings import require_plain
 from rise.ir.sizes import Axis, Binary, Size, Symbol, monomials
 from rise.ir.terms import Condition
 from rise.ir.types import ScalarType, TupleType, Type, array_of, element_of, leaf_types, shape_of, type_of_dtype
@@ -105,8 +106,7 @@ def _where(size: Size, bound: Mapping[Any, int]) -> str:
 
 
 def _as_array(value: Any) -> NDArray:
-    if isinstance(value, np.ma.MaskedArray):
-        raise RiseTypeError("masked arrays are not supported; pass `array.filled(value)`")
+    require_plain(value)
     if type(value) is int and not -(1 << 63) <= value < 1 << 63:
         raise RiseOverflowError(f"a Python integer of {value.bit_length()} bits does not fit i64")
     try:

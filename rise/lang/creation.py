@@ -9,6 +9,7 @@ import numpy as np
 
 from rise.ir import sizes
 from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.meanings import require_plain
 from rise.ir.sizes import Expr
 from rise.ir.terms import Term
 from rise.ir.types import F32, F64, HALVES, I64, array_of, element_of
@@ -25,6 +26,7 @@ from rise.lang.values import SymbolicSize, Value, holds_traced, is_python_number
 def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Term:
     """A traced array, from a captured array, a number, or nested lists that may hold traced values."""
     if dtype is not None and isinstance(a, list | tuple) and not holds_traced(a):
+        require_plain(a)
         a = np.array(a, dtype_of(element_type(dtype)))
     if dtype is not None and is_python_number(a):
         return cast(a, scalar_type(dtype))

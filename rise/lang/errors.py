@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rise.ir.errors import RiseError, RiseTypeError, RiseValueError
+from rise.lang.libraries import is_library, package_of
 
 
 class AxisError(RiseValueError, np.exceptions.AxisError):
@@ -35,13 +36,18 @@ class UnknownTruthError(RiseTypeError, RiseValueError):
 
 def locate(error: RiseError, function: Any) -> None:
     """Puts the innermost line of the user's code in the message; failing that, the line that defines `function`."""
+    if getattr(error, "is_located", False):
+        return
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__name__", "").partition(".")[0] not in ("rise", "numpy", "contextlib")
+        if not is_library(frame.f_globals.get("__name__"), package_of(getattr(function, "__module__", None)))
     ]
     if not places and hasattr(function, "__code__"):
         places = [(function.__code__.co_filename, function.__code__.co_firstlineno)]
     if places:
-        file, line = places[-1]
-        error.args = (f"{file}:{line}: {error}\n    {linecache.getline(file, line).strip()}".rstrip(),)
+        error.args = (at_line(str(error), *places[-1]),)
+
+
+def at_line(message: str, file: str, line: int) -> str:
+    return f"{file}:{line}: {message}\n    {linecache.getline(file, line).strip()}".rstrip()

@@ -10,6 +10,7 @@ import numpy as np
 
 from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, ShapeError
 from rise.ir.limits import MAX_NESTING
+from rise.ir.meanings import require_plain, require_plain_class
 from rise.ir.patterns import Concat, Map, Replicate, Require
 from rise.ir.sizes import Expr, at_most
 from rise.ir.terms import Cast, Const, Idx, Lambda, Term, Tuple, const, table
@@ -31,6 +32,7 @@ def term_of(value: Any, nesting: int = 0) -> Term:
         return unwrap(value)
     if isinstance(value, Term):
         return value
+    require_plain_class(type(value))
     if isinstance(value, tuple | dict):
         if nesting >= MAX_NESTING:
             raise LimitError(f"tuples nest more than {MAX_NESTING} deep")
@@ -68,8 +70,7 @@ def is_device_array(value: Any) -> bool:
 
 
 def _captured(value: Any) -> Term:
-    if isinstance(value, np.ma.MaskedArray):
-        raise RiseTypeError("masked arrays are not supported; use where with the mask")
+    require_plain(value)
     try:
         array = np.asarray(value)
     except ValueError as error:

@@ -19,6 +19,16 @@ class Snapshot:
         self._distinct = np.asarray(array)[..., *(slice(None) if stride else slice(1) for stride in array.strides)]
         self._copy = self._distinct.copy(order="K")
 
+    @property
+    def saved(self) -> np.ndarray[Any, Any]:
+        """What the array held."""
+        shape = self._layout[0]
+        return self._copy if self._copy.shape == shape else np.broadcast_to(self._copy, shape)
+
+    def restore(self) -> None:
+        if self._distinct.flags.writeable:
+            self._distinct[...] = self._copy
+
     def holds(self) -> bool:
         """Whether the array has the same shape and bits."""
         layout = self.array.shape, self.array.strides, self.array.dtype
@@ -26,7 +36,7 @@ class Snapshot:
 
     def original(self) -> np.ndarray[Any, Any]:
         """The array itself if it is unchanged, else what it held."""
-        return self.array if self.holds() else np.broadcast_to(self._copy, self._layout[0])
+        return self.array if self.holds() else self.saved
 
 
 def _same_bits(now: np.ndarray[Any, Any], before: np.ndarray[Any, Any]) -> bool:

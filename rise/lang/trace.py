@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
+import traceback
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from rise.ir.errors import LimitError, RiseError
+from rise.ir.meanings import require_plain_class
 from rise.ir.patterns import Require
 from rise.ir.terms import Lambda, Term
-from rise.ir.traverse import conditions, postorder, rewrite
+from rise.ir.traverse import conditions, postorder
 from rise.ir.types import Type
-from rise.lang import methods
+from rise.lang import captures, methods
 from rise.lang.context import Context, activate, check_size, current, tracing
 from rise.lang.dtypes import dtype_of, element_type
+from rise.lang.effects import repeatable
 from rise.lang.errors import locate
-from rise.lang.guard import Guard
 from rise.lang.narrowing import Narrowing, narrowings
 from rise.lang.operands import call, constant, function_of, parameter_names, term_of
 from rise.lang.outlines import leaves_of, view
+from rise.lang.places import alike
 from rise.lang.public import Function
 from rise.lang.snapshot import Snapshot
 from rise.lang.values import is_traced
@@ -49,33 +54,44 @@ class Traced:
     """Whether all that the function read from outside is as it was."""
     _context: Context = field(repr=False)
 
+    def trimmed(self) -> Traced:
+        """The same, with no more of its captured arrays in the term than it may read."""
+        term, hidden = self._trimmed
+        return replace(self, term=term, hidden=hidden)
+
+    @cached_property
+    def _trimmed(self) -> tuple[Lambda, tuple[Any, ...]]:
+        return captures.trimmed(self.term, self.hidden)
+
     def closed(self) -> Lambda:
         """The term with only the user's parameters, and the present contents of the hidden arrays as tables."""
         count = len(self.term.params) - len(self.hidden)
+        arrays = captures.blanked(self.term, [*map(_on_host, self.hidden)])
         with activate(self._context.copy()):
-            tables: dict[Term, Term] = {
-                param: constant(_on_host(array))
-                for param, array in zip(self.term.params[count:], self.hidden, strict=True)
-            }
-        body = (
-            rewrite(self.term.body, lambda term, children: term.with_children(children), tables.get)
-            if tables
-            else self.term.body
-        )
-        return Lambda(self.term.params[:count], body)
+            tables = dict(zip(self.term.params[count:], map(constant, arrays), strict=True))
+        return Lambda(self.term.params[:count], captures.replaced(self.term.body, tables))
 
 
 def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> Traced:
     """`keywords` are compile-time constants. An error names the user's file and line."""
-    roots = [function, *keywords.values()]
-    before = Guard(roots)
-    try:
+
+    def run() -> tuple[Lambda, tuple[Any, ...], Context]:
         with activate(Context()) as context:
-            term, hidden = _run(function, arguments, keywords)
+            return *_run(function, arguments, keywords), context
+
+    def agree(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
+        return first[0] is second[0] and all(map(_same_array, first[1], second[1]))
+
+    try:
+        (term, hidden, context), guard = repeatable([function, *keywords.values()], run, agree)
     except RiseError as error:
         locate(error, function)
         raise
-    return Traced(term, hidden, narrowings(context.narrowed, term.params), Guard(roots, before).holds, context.copy())
+    return Traced(term, hidden, narrowings(context.narrowed, term.params), guard.holds, context.copy())
+
+
+def _same_array(a: Any, b: Any) -> bool:
+    return a is b or alike(_on_host(a), _on_host(b))
 
 
 def compute(function: Callable[[], Any]) -> Any:
@@ -90,7 +106,11 @@ def compute(function: Callable[[], Any]) -> Any:
 def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> tuple[Lambda, tuple[Any, ...]]:
     def body(*params: Term) -> Term:
         values = [view(a.outline, p, iter(leaves_of(a.outline))) for p, a in zip(params, arguments, strict=True)]
-        result = call("program", function, *values, **keywords)
+        try:
+            result = call("program", function, *values, **keywords)
+        except (TypeError, ValueError) as error:
+            _blame_foreign_array(error)
+            raise
         return term_of(tuple(result) if isinstance(result, list) else result)
 
     names = parameter_names("program", function, len(arguments))
@@ -103,6 +123,20 @@ def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, 
     used = {variable: source for variable, source in current().hidden.values() if variable in own.free}
     arrays = (source.original() if isinstance(source, Snapshot) else source for source in used.values())
     return Lambda((*own.params, *used), _requiring_all(own.body)), tuple(arrays)
+
+
+def _arguments(frame: FrameType) -> list[Any]:
+    return [item for value in frame.f_locals.values() for item in (value if type(value) is tuple else [value])]
+
+
+def _blame_foreign_array(error: Exception) -> None:
+    """In `masked * x` the masked array's own method runs, and fails in its own words. The cause is its class."""
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        if any(map(is_traced, _arguments(frame))):
+            try:
+                require_plain_class(type(frame.f_locals.get("self")))
+            except RiseError as refusal:
+                raise refusal.with_traceback(error.__traceback__) from None
 
 
 def _requiring_all(result: Term) -> Term:

@@ -19,6 +19,7 @@ class Value:
     """
 
     __slots__ = ("_context", "_nesting", "_term", "_weak")
+    __pandas_priority__ = 10_000  # pandas then leaves `frame * x` to this class, which says how to convert the frame
 
     def __init__(self, term: Term, weak: bool = False) -> None:
         self._context, self._term, self._weak = current(), term, weak

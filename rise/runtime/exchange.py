@@ -10,6 +10,7 @@ import numpy as np
 
 from rise.ir.errors import LimitError, RiseTypeError, RiseValueError
 from rise.ir.limits import MAX_NESTING
+from rise.ir.meanings import require_plain_class
 from rise.ir.types import ScalarType, TupleType, Type, array_of, element_of, shape_of
 from rise.ir.values import assemble, leaves_of
 from rise.runtime.arrays import DeviceArray, assemble_on_device
@@ -50,6 +51,7 @@ class Exchange:
             raise LimitError(f"tuples and dicts may nest at most {MAX_NESTING} deep")
         if value is None and not writing:
             return ()
+        require_plain_class(type(value))
         if isinstance(value, tuple):
             return tuple([self.adopt(item, writing, depth + 1) for item in value])
         if isinstance(value, dict):

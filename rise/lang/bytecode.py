@@ -1,0 +1,252 @@
+"""What a function's code names, and which of those names its result may depend on.
+
+A name is spelt as code would reach it: `gain` for a variable, `.gain` for an attribute, `['gain']` for an item.
+"""
+
+from __future__ import annotations
+
+import dis
+import functools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from types import CodeType
+from typing import NamedTuple, TypeAlias
+
+Path: TypeAlias = tuple[str, ...]
+"""`model.stats['calls']` is `("model", ".stats", "['calls']")`."""
+
+
+def word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME", "STORE_GLOBAL", "DELETE_GLOBAL")
+_ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "IMPORT_FROM")
+_WORDS = (*_ATTRIBUTES, "LOAD_CONST")
+_LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST")
+_STORES = ("STORE_GLOBAL", "STORE_NAME", "STORE_DEREF", "STORE_FAST")
+_EXITS = ("RETURN", "RAISE", "RERAISE", "YIELD")
+_IDLE = ("NOP", "RESUME", "KW_NAMES", "EXTENDED_ARG", "COPY_FREE_VARS", "MAKE_CELL", "NOT_TAKEN")
+_REPORTING = word_set("print pprint debug info warning warn error exception critical log next")
+"""A call of one of these, whose result is dropped, passes its arguments on to nothing."""
+_APPENDING = (".append", ".appendleft", ".extend", ".add")
+_COLLECTING = word_set("append appendleft extend add update insert setdefault put write")
+"""A call of one of these methods passes its arguments on to its object alone."""
+
+
+class Names(NamedTuple):
+    globals: frozenset[str]
+    words: frozenset[str]
+    """Those that may name attributes. One that is assigned to is spelt `gain=`."""
+    imports: frozenset[str]
+
+
+@functools.lru_cache(maxsize=4096)
+def names_in(code: CodeType) -> Names:
+    instructions = list(dis.get_instructions(code))
+    global_names = {i.argval for i in instructions if i.opname in _GLOBALS}
+    words = {i.argval for i in instructions if isinstance(i.argval, str) and i.opname in _WORDS}
+    words |= {f"{i.argval}=" for i in instructions if i.opname == "STORE_ATTR"}
+    imports = {i.argval for i in instructions if i.opname == "IMPORT_NAME"}
+    for inner in _inner(code):
+        for found, more in zip((global_names, words, imports), names_in(inner), strict=True):
+            found |= more
+    return Names(frozenset(global_names), frozenset(words), frozenset(imports))
+
+
+def _inner(code: CodeType) -> list[CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
+
+
+def item_name(key: object) -> str | None:
+    return f"[{key!r}]" if type(key) is str else None
+
+
+@dataclass(eq=False)
+class Statement:
+    """A run of instructions that leaves the stack as it was, or ends in a jump."""
+
+    code: CodeType
+    offsets: list[int] = field(default_factory=list)
+    line: int = 0
+    loads: list[Path] = field(default_factory=list)
+    targets: list[Path] = field(default_factory=list)
+    """Where it puts what it computes."""
+    escapes: bool = False
+    """Whether what it computes may go anywhere else: to a caller, a test or another function."""
+
+    def mentions(self, name: str) -> bool:
+        return any(name in path for path in (*self.loads, *self.targets))
+
+
+class Flow:
+    """Which names may reach a result. After `n += 1` or `log.append(n)` alone, neither `n` nor `log` does.
+
+    It goes by spelling, and so errs towards saying that a name is used.
+    """
+
+    def __init__(self, codes: Iterable[CodeType]) -> None:
+        self.statements = [statement for code in codes for statement in _statements(code)]
+        self.live: set[Statement] = set()
+        self.used: set[str] = set()
+        self.used_whole: set[str] = set()
+        """Without those of which only items with constant names are taken."""
+        self.appended_to: set[str] = set()
+        """As in `log.append(x) or x`. That reads nothing, if the name stands for one of Python's collections."""
+        self._writers: dict[str, list[Statement]] = defaultdict(list)
+        self._item_writers: dict[str, list[Statement]] = defaultdict(list)
+        for statement in self.statements:
+            for target in statement.targets:
+                self._writers[target[-1]].append(statement)
+                while target[-1].startswith("[") and (target := target[:-1]):
+                    self._item_writers[target[-1]].append(statement)
+        pending = [statement for statement in self.statements if statement.escapes]
+        while pending:
+            if (statement := pending.pop()) not in self.live:
+                self.live.add(statement)
+                pending += [writer for path in statement.loads for writer in self._use(path)]
+
+    def _use(self, path: Path) -> Iterator[Statement]:
+        for name, following in zip(path, (*path[1:], ""), strict=True):
+            self.used.add(name)
+            yield from self._writers.pop(name, ())
+            if following in _APPENDING:
+                self.appended_to.add(name)
+            elif not following.startswith("["):
+                self.used_whole.add(name)
+                yield from self._item_writers.pop(name, ())
+
+
+@functools.lru_cache(maxsize=1024)
+def _statements(code: CodeType) -> tuple[Statement, ...]:
+    reader = _Reader(code)
+    for instruction in dis.get_instructions(code):
+        if instruction.opname not in _IDLE:
+            reader.read(instruction)
+    return (*reader.statements, *(statement for inner in _inner(code) for statement in _statements(inner)))
+
+
+class _Reader:
+    """Runs code on a stack of paths. A path that is followed further grows in place."""
+
+    def __init__(self, code: CodeType) -> None:
+        self.code = code
+        self.statements: list[Statement] = []
+        self._previous: dis.Instruction | None = None
+        self._begin()
+
+    def _begin(self) -> None:
+        self._statement = Statement(self.code)
+        self._stack: list[list[str] | None] = []
+        self._loads: list[list[str]] = []
+        self._callee: list[str] | None = None
+
+    def read(self, instruction: dis.Instruction) -> None:
+        name, statement = instruction.opname, self._statement
+        statement.offsets.append(instruction.offset)
+        statement.line = statement.line or (instruction.positions and instruction.positions.lineno) or 0
+        leaves = name.startswith(_EXITS) or instruction.opcode in dis.hasjrel
+        depth = len(self._stack) + dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
+        stores = self._store(instruction)
+        if stores:
+            del self._stack[max(depth, 0) :]
+        else:
+            self._compute(instruction, max(depth, 0))
+        self._previous = instruction
+        if leaves or (stores and depth <= 0):
+            statement.escapes |= leaves or depth < 0
+            statement.loads = [tuple(path) for path in self._loads if path]
+            self.statements.append(statement)
+            self._begin()
+
+    def _top(self, place: int) -> list[str] | None:
+        return self._stack[-place] if place <= len(self._stack) else None
+
+    def _load(self, *names: str) -> list[str]:
+        self._loads.append(path := list(names))
+        return path
+
+    def _constant_item(self) -> str | None:
+        key = self._top(1)
+        return key[0] if key and len(key) == 1 and key[0].startswith("[") else None
+
+    def _store(self, instruction: dis.Instruction) -> bool:
+        name, argument = instruction.opname, instruction.argval
+        if name.startswith(_STORES) and isinstance(argument, str):
+            self._statement.targets.append((argument,))
+        elif name == "STORE_ATTR":
+            self._statement.targets.append((f".{argument}",))
+        elif name == "STORE_SUBSCR":
+            self._change(self._top(2), self._constant_item())
+        elif name == "POP_TOP":
+            self._drop()
+        elif name.startswith("STORE_"):
+            self._statement.escapes = True
+            self._load(*argument if isinstance(argument, tuple) else ())
+        else:
+            return False
+        return True
+
+    def _change(self, container: list[str] | None, item: str | None = None) -> None:
+        """What is put in a local variable's container may be read under any other name."""
+        if not container:
+            self._statement.escapes = True
+            return
+        target = [*container, item] if item else [*container]
+        self._statement.targets.append(tuple(target))
+        if all(name.startswith("[") for name in container[1:]) and container[0] in self.code.co_varnames:
+            self._statement.escapes = True
+            itself = (target, [*container], [*container, ".__getitem__"])
+            self._loads = [path for path in self._loads if path not in itself]
+
+    def _drop(self) -> None:
+        callee, previous = self._callee, self._previous
+        if not callee or not previous or not previous.opname.startswith("CALL"):
+            self._statement.escapes = True  # it may be there to raise
+            return
+        method = callee.pop().removeprefix(".")
+        if method in _COLLECTING and callee:
+            self._change(callee)
+        elif method not in _REPORTING:
+            self._statement.escapes = True
+            self._statement.targets += [tuple(callee)] if callee else []
+            callee.clear()
+
+    def _compute(self, instruction: dis.Instruction, depth: int) -> None:
+        name, argument, stack = instruction.opname, instruction.argval, self._stack
+        results: list[list[str] | None] = [None]
+        if name == "SWAP" and argument <= len(stack):
+            stack[-1], stack[-argument] = stack[-argument], stack[-1]
+            return
+        if name == "COPY":
+            copied = self._top(argument)
+            results = [self._load(*copied) if copied and not copied[0].startswith("[") else copied]
+        elif name == "LOAD_CONST":
+            results = [[item] if (item := item_name(argument)) else None]
+        elif name.startswith(_LOADS) or name == "IMPORT_NAME":
+            results = [self._load(each) for each in (argument if isinstance(argument, tuple) else [argument])]
+        elif name in _ATTRIBUTES:
+            path = self._top(1)
+            if not path or path[0].startswith("[") or name == "IMPORT_FROM":
+                path = self._load()
+            path.append(f".{argument}")
+            results = [path, *[None] * (depth - len(stack))]
+        elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and instruction.argrepr == "[]"):
+            results = [self._subscripted()]
+        elif name == "PRECALL":
+            results = []
+        elif name.startswith("CALL"):
+            self._callee = next(filter(None, stack), None)
+        stack += [None] * (depth - len(stack))
+        stack[max(depth - len(results), 0) :] = results[-depth:] if depth else []
+
+    def _subscripted(self) -> list[str] | None:
+        container, item = self._top(2), self._constant_item()
+        if not container or container[0].startswith("["):
+            return None
+        if item:
+            container.append(item)
+            return container
+        container.append(".__getitem__")
+        return self._load(*container[:-1])

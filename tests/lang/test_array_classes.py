@@ -1,0 +1,84 @@
+"""An array whose class has arithmetic of its own is refused wherever it appears, with the conversion to write."""
+
+import array
+import re
+
+import numpy as np
+import pytest
+
+import rise
+
+A = np.arange(1.0, 5.0).reshape(2, 2)
+square = rise.program(lambda a: a * a)
+
+
+class Metres(np.ndarray):
+    def __array_ufunc__(self, *args, **keywords):
+        return NotImplemented
+
+
+class Modular:
+    def __array__(self, dtype=None, copy=None):
+        return A
+
+    def __mul__(self, other):
+        return NotImplemented
+
+
+class Labelled(np.ndarray):
+    label = "harmless"
+
+
+CLASSES = {
+    "matrix": (lambda: A.view(np.matrix), "np.asarray(a)"),
+    "masked": (lambda: np.ma.masked_greater(A, 3), "a.filled(value)"),
+    "subclass": (lambda: A.view(Metres), "np.asarray(a)"),
+    "array-like": (Modular, "np.asarray(a)"),
+    "Series": (lambda: pytest.importorskip("pandas").Series([1.0, np.nan]), "a.to_numpy()"),
+    "DataFrame": (lambda: pytest.importorskip("pandas").DataFrame(A), "a.to_numpy()"),
+    "Index": (lambda: pytest.importorskip("pandas").Index(A[0]), "a.to_numpy()"),
+    "xarray": (lambda: pytest.importorskip("xarray").DataArray(A), "a.to_numpy()"),
+    "csr": (lambda: pytest.importorskip("scipy.sparse").csr_matrix(A), "a.toarray()"),
+    "dok": (lambda: pytest.importorskip("scipy.sparse").dok_array(A), "a.toarray()"),
+}
+USES = [
+    square,
+    square.evaluate,
+    lambda a: square.compile(A)(a),
+    lambda a: square([a, a]),
+    lambda a: square(A, out=a),
+    lambda a: rise.program(lambda d: d["pair"][0])({"pair": (a, 1)}),
+    lambda a: rise.program(lambda x: x * a)(A),
+    lambda a: rise.program(lambda x: a * x)(A),
+    lambda a: rise.program(lambda x: np.add(x, a))(A),
+    lambda a: rise.program(lambda x: x + rise.asarray([a, a], rise.f32))(A),
+    rise.to_device,
+    rise.mean,
+]
+
+
+@pytest.mark.parametrize("kind", CLASSES)
+def test_a_class_with_its_own_meaning_is_refused(kind):
+    make, conversion = CLASSES[kind]
+    square(A)
+    for use in USES:
+        with pytest.raises(rise.RiseError, match=re.escape(conversion)):
+            use(make())
+
+
+def test_the_refusal_names_the_users_line():
+    masked = np.ma.masked_greater(A, 3)
+    with pytest.raises(TypeError, match=r"test_array_classes.py:\d+: a numpy.MaskedArray has a mask"):
+        rise.program(lambda x: masked * x)(A)
+
+
+def test_classes_that_only_hold_numbers_are_taken(tmp_path):
+    mapped = np.memmap(tmp_path / "a", A.dtype, "w+", shape=A.shape)
+    mapped[:] = A
+    image = pytest.importorskip("PIL.Image").fromarray(A.astype("u1"))
+    for plain in (mapped, A.view(Labelled), A.tolist(), memoryview(A), array.array("d", A[0]), range(3), image):
+        expected = np.asarray(plain) ** 2
+        np.testing.assert_array_equal(square.evaluate(plain), expected)
+        np.testing.assert_array_equal(rise.multiply(plain, plain), expected)
+    records = np.rec.fromarrays(A, names="x,y")
+    assert rise.program(lambda r: r.x * r.y).evaluate(records).tolist() == [3, 8]

@@ -1,0 +1,362 @@
+"""A function that changes outside state and also reads it is refused. Any other gives what Python gives."""
+
+import cProfile
+import importlib
+import linecache
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import rise
+
+PRELUDE = """
+import collections, contextvars, dataclasses, datetime, functools, io, itertools, logging, operator, os, random
+import threading, time, types, uuid
+from random import choice
+from time import perf_counter as clock
+from unittest import mock
+import numpy as np
+import rise
+
+class Plain:
+    made = 0
+    def __init__(self): self.t, self.m, self.n, self.w, self.log = 0, 0.0, 0, None, []
+    def tick(self):
+        self.t += 1
+        return self.t
+    @functools.cached_property
+    def scale(self): return 3
+    @property
+    def level(self): return self.n
+    @level.setter
+    def level(self, value): self.n = value
+
+@dataclasses.dataclass(slots=True)
+class Slots: t: int = 0
+
+@dataclasses.dataclass
+class Timed:
+    time: float = 2.0
+    def __post_init__(self): self.created = time.time()
+
+def count_up():
+    yield from range(1, 100)
+
+def enclosed():
+    n = 0
+    def step():
+        nonlocal n
+        n += 1
+        return n
+    return step, lambda: n
+
+@functools.lru_cache
+def cached(n): return np.arange(n)
+
+s, slots, timed, space, (step, peek) = Plain(), Slots(), Timed(), types.SimpleNamespace(t=0), enclosed()
+N, first, log, queue, stats, memo, seen = 0, True, [], collections.deque([1, 2, 3]), {"calls": 0, "k": 2}, {}, set()
+counts, box, small, large = collections.Counter(), [0], np.zeros(4), np.zeros(2000)
+counter, numbers, items, cycle = itertools.count(), count_up(), iter([1, 2, 3]), itertools.cycle([1, 1, 2])
+take, held = itertools.count().__next__, {"it": itertools.count()}
+rng, legacy, python = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
+file, raw, spy, logger = io.StringIO("1\\n2\\n"), bytearray(1), mock.Mock(), logging.getLogger("state")
+local, variable = threading.local(), contextvars.ContextVar("variable", default=2)
+local.t = 0
+line, old_line = np.polynomial.Polynomial([1.0, 2.0]), np.poly1d([2.0, 1.0])
+partial, vectorised = functools.partial(np.multiply, small), np.vectorize(lambda a: a + N)
+np.random.seed(0), random.seed(0)
+"""
+FIRST_DRAW = "np.random.RandomState(0).rand()"
+X = np.arange(1.0, 5.0)
+
+
+def define(body):
+    """The names round `f(x)`, whose statements `body` separates by ` | `."""
+    source = PRELUDE + "def f(x):\n    global N, first\n    " + body.replace(" | ", "\n    ") + "\nf.calls = 0\n"
+    linecache.cache["model.py"] = len(source), None, source.splitlines(keepends=True), "model.py"
+    namespace = {"__name__": __name__}
+    exec(compile(source, "model.py", "exec"), namespace)
+    return namespace
+
+
+@pytest.mark.parametrize(
+    ("body", "name", "unchanged"),
+    [
+        ("s.t += 1 | return x / s.t", "`s.t`", "s.t == 0"),
+        ("s.m = s.m / 2 + x | return s.m", "`s.m`", "s.m == 0.0"),
+        ("s.t += 1 | return x * (s.t > 100)", "`s.t`", "s.t == 0"),
+        ("k = s.t | s.t = k + 1 | return x.map(lambda a: a * (k // 9))", "`s.t`", "s.t == 0"),
+        ("s.t += 1 | parts = [] | parts.append(s.t // 9) | return x * parts[0]", "`s.t`", "s.t == 0"),
+        ("s.t += 1 | if s.t % 50 == 0: return x | return -x", "`s.t`", "s.t == 0"),
+        ("s.t += 1 | return x * (getattr(s, 'T'.lower()) // 9)", "`s.t`", "s.t == 0"),
+        ("s.t = 1 - s.t | return x * s.t", "`s.t`", "s.t == 0"),
+        ("return x * s.tick()", "`s.t`", "s.t == 0"),
+        ("s.level += 1 | return x * s.level", "`s.n`", "s.n == 0"),
+        ("s.w = x if s.w is None else s.w + x | return s.w", "`s.w`", "s.w is None"),
+        ("s.new = getattr(s, 'new', 0) + x | return s.new", "`s.new`", "not hasattr(s, 'new')"),
+        ("if hasattr(s, 'done'): return x | s.done = 1 | return -x", "`s.done`", "not hasattr(s, 'done')"),
+        ("Plain.made += 1 | return x * s.made", "`Plain.made`", "Plain.made == 0"),
+        ("slots.t += 1 | return x * slots.t", "`slots.t`", "slots.t == 0"),
+        ("space.t += 1 | return x * space.t", "`space.t`", "space.t == 0"),
+        ("local.t += 1 | return x * local.t", "`local.t`", "local.t == 0"),
+        ("f.calls += 1 | return x * f.calls", "`f.calls`", "f.calls == 0"),
+        ("N += 1 | log.append(N) | return x * N", "`N`", "N == 0 and not log"),
+        ("if not first: return x | first = False | return -x", "`first`", "first"),
+        ("return x * step()", "`n`", "peek() == 0"),
+        ("box[0] += 1 | return x * box[0]", "`box`", "box == [0]"),
+        ("stats['calls'] += 1 | return x * stats['calls']", "`stats['calls']`", "stats == {'calls': 0, 'k': 2}"),
+        ("stats['calls'] += 1 | return x * (sum(stats.values()) // 9)", "`stats", "stats['calls'] == 0"),
+        ("counts[4] += 1 | return x * counts[4]", "`counts`", "not counts"),
+        ("log.append(x) | return sum(log) / len(log)", "`log`", "not log"),
+        ("s.log.append(1) | return x * (len(s.log) > 5)", "`s.log`", "not s.log"),
+        ("return x * queue.popleft()", "`queue`", "list(queue) == [1, 2, 3]"),
+        ("queue.rotate() | return x * queue[0]", "`queue`", "list(queue) == [1, 2, 3]"),
+        ("return x * box.pop()", "`box`", "box == [0]"),
+        ("if 4 not in memo: memo[4] = x * 2 | return memo[4]", "`memo`", "not memo"),
+        ("small[:] += 1 | return x * small", "`small`", "not small.any()"),
+        ("np.add(large, 1, out=large) | return x.sum() * large", "`large`", "not large.any()"),
+        ("raw[0] += 1 | return x * raw[0]", "`raw`", "raw[0] == 0"),
+        ("line.coef[0] += 1 | return x * line(1.0)", "`line.coef`", "line.coef[0] == 1"),
+        ("return x * next(counter)", "`counter`", "next(counter) == 0"),
+        ("return x * next(numbers)", "`numbers`", "next(numbers) == 1"),
+        ("return x * sum(items)", "`items`", "next(items) == 1"),
+        ("return x * next(cycle)", "`cycle`", "[next(cycle) for _ in 'abc'] == [1, 1, 2]"),
+        ("return x * take()", "`take`", "take() == 0"),
+        ("return x * next(held['it'])", "`held['it']`", "next(held['it']) == 0"),
+        ("return x * int(file.readline())", "`file`", "file.tell() == 0"),
+        ("return x * rng.random(4)", "`rng`", "rng.random() == np.random.default_rng(0).random()"),
+        ("return x * (rng.random() < 2)", "`rng`", "rng.random() == np.random.default_rng(0).random()"),
+        ("order = np.arange(4) | rng.shuffle(order) | return x[order]", "`rng`", "True"),
+        ("return x * legacy.rand()", "`legacy`", f"legacy.rand() == {FIRST_DRAW}"),
+        ("return x * python.gauss()", "`python`", "python.gauss() == random.Random(0).gauss()"),
+        ("return x + np.random.normal(size=4)", "np.random", f"np.random.rand() == {FIRST_DRAW}"),
+        ("return x * (np.random.rand() < 2)", "np.random", f"np.random.rand() == {FIRST_DRAW}"),
+        ("return x * random.random()", "`random`", "random.random() == random.Random(0).random()"),
+        ("return x * choice([1, 1])", "`choice`", "random.random() == random.Random(0).random()"),
+        ("return x * (np.random.default_rng().random() < 2)", "default_rng", "True"),
+        ("return x * random.Random().random()", "`Random`", "True"),
+        ("return x * (uuid.uuid4().int % 2**50)", "`uuid4`", "True"),
+        ("return x * time.time()", "`time()`", "True"),
+        ("t = clock() | return x * (t // 1e9)", "`perf_counter()`", "True"),
+        ("return x * datetime.datetime.now().year", "`now()`", "True"),
+    ],
+)
+def test_state_that_is_written_and_read_is_refused_by_name_and_left_as_it_was(body, name, unchanged):
+    namespace = define(body)
+    program = rise.program(namespace["f"])
+    for _ in range(2):
+        with pytest.raises(rise.RiseError, match=r"^model\.py:\d+: ") as caught:
+            program(X)
+        assert name in str(caught.value).splitlines()[0]
+    assert eval(unchanged, namespace)
+
+
+def test_the_refusal_shows_the_line_that_changes_the_state():
+    with pytest.raises(rise.RiseError, match=r"pass that state as an argument.*\n +s.t \+= 1$"):
+        rise.program(define("y = x * s.t | s.t += 1 | return y")["f"]).compile(X)
+
+
+def test_another_error_leaves_no_traced_value_in_state_that_is_read():
+    namespace = define("s.m = s.m + x | return s.m[9]")
+    with pytest.raises(IndexError):
+        rise.program(namespace["f"])(X)
+    assert namespace["s"].m == 0.0
+
+
+@pytest.mark.parametrize(
+    ("body", "count"),
+    [
+        ("N += 1 | return x", "N"),
+        ("N = N + 1 | print(f'trace {N}') | logger.info('trace %d', N) | return x", "N"),
+        ("s.t += 1 | return x * (s.n + 1)", "s.t"),
+        ("f.calls += 1 | return x", "f.calls"),
+        ("if not hasattr(s, 'calls'): s.calls = 0 | s.calls += 1 | return x", "s.calls"),
+        ("box[0] += 1 | return x", "box[0]"),
+        ("small[0] += 1 | return x", "small[0]"),
+        ("stats['calls'] += 1 | return x * stats['k']", "stats['calls']"),
+        ("mine = stats | mine['calls'] += 1 | return x", "stats['calls']"),
+        ("counts[x.ndim] += 1 | return x", "counts[1]"),
+        ("memo[1] = memo.get(1, 0) + 1 | return x", "memo[1]"),
+        ("log.append((len(log), x.shape)) | seen.add(x.shape) | return x", "len(log)"),
+        ("return log.append(x) or x", "len(log)"),
+        ("s.log.append(x) | return x", "len(s.log)"),
+        ("start = time.time() | y = x * timed.time | log.append(time.time() - start) | return y", "len(log)"),
+        ("next(counter) | return x", "next(counter)"),
+        ("spy(x.shape) | return x", "spy.call_count"),
+        ("N += 1 | return x * np.random.default_rng(3).random(len(x))", "N"),
+        ("N += 1 | return x * np.random.RandomState(3).rand() * random.Random(3).random()", "N"),
+        ("N += 1 | np.random.seed(3) | return x * np.random.rand(len(x))", "N"),
+        ("N += 1 | return x * Timed().time", "N"),
+        ("N += 1 | return x * (next(counter) if x.ndim == 2 else 2)", "N"),
+        ("N += 1 | return x * cached(len(x))", "N"),
+    ],
+)
+def test_state_that_is_only_written_changes_once_for_each_trace(body, count):
+    namespace, reference = define(body), define(body)["f"]
+    program = rise.program(namespace["f"])
+    for x in (X, X[:3], X, X[:3]):
+        np.testing.assert_array_equal(program.evaluate(x), reference(x))
+    assert eval(count, namespace) == 2
+
+
+@pytest.mark.parametrize(
+    ("body", "change"),
+    [
+        ("if s.n == 0: s.n = 2 | return x * s.n", "s.n = 5"),
+        ("if s.n == 0: s.n = 2 | return x * s.n", "s.n = 0"),
+        ("if not N: N = 2 | return x * N", "N = 5"),
+        ("if not log: log.append(2) | return x * log[0]", "log[0] = 5"),
+        ("if not log: log.extend([1, 2]) | return x * sum(log)", "log.append(5)"),
+        ("if s.w is None: s.w = rng.random(4) | return x * s.w", "s.w *= 2"),
+        ("if not hasattr(s, 'k'): s.k = 2 | return x * s.k", "s.k = 5"),
+        ("return x * (s.k if hasattr(s, 'k') else 1)", "s.k = 5"),
+        ("return x * s.scale", "s.scale = 5"),
+        ("return x * memo.setdefault(len(x), 2)", "memo[4] = 5"),
+        ("stats['calls'] += 1 | return x * stats['k']", "stats['k'] = 5"),
+        ("s.w = np.full(4, N + 0.5) | return x * s.w", "N = 5"),
+        ("small[:] = N | y = x + small | small[:] = 1 | return y * small", "N = 5"),
+        ("return x * line(1.0)", "line.coef[0] = 8"),
+        ("return x * line.deriv()(1.0)", "line.domain = np.array([0.0, 1.0])"),
+        ("return x * old_line(1.0)", "old_line[0] = 8"),
+        ("return x * partial(2)", "small[0] = 8"),
+        ("return x * vectorised(np.ones(4))", "N = 8"),
+        ("return x * s.level", "s.level = 8"),
+        ("return x * local.t", "local.t = 8"),
+        ("return x * variable.get()", "variable.set(8)"),
+        ("return x * float(os.environ.get('RISE_TEST_GAIN', 1))", "os.environ['RISE_TEST_GAIN'] = '8'"),
+        ("return x * float(os.getenv('RISE_TEST_GAIN'))", "os.environ['RISE_TEST_GAIN'] = '8'"),
+    ],
+)
+def test_a_later_value_is_used(body, change, monkeypatch):
+    monkeypatch.setenv("RISE_TEST_GAIN", "2")
+    ours, pythons = define(body), define(body)
+    program = rise.program(ours["f"])
+    for statement in ("pass", "pass", change, "pass"):
+        exec(statement, ours), exec(statement, pythons)
+        np.testing.assert_array_equal(program.evaluate(X), pythons["f"](X))
+    assert program._trace((X,), {}) is program._trace((X,), {})
+
+
+def assert_follows(function, change):
+    program = rise.program(function)
+    before = program.evaluate(X)
+    assert program._trace((X,), {}) is program._trace((X,), {})
+    change()
+    np.testing.assert_array_equal(program.evaluate(X), function(X))
+    assert (before != function(X)).any()
+
+
+def test_the_objects_of_installed_libraries_are_followed():
+    interpolate, image = pytest.importorskip("scipy.interpolate"), pytest.importorskip("PIL.Image")
+    spline, straight = interpolate.CubicSpline([0, 1, 2], [0, 1, 4]), interpolate.interp1d([0.0, 1.0], [1.0, 2.0])
+    picture = image.new("L", (4, 1))
+    assert_follows(lambda x: x * spline(0.5), lambda: spline.c.fill(1))
+    assert_follows(lambda x: x * straight(0.5), lambda: straight.y.fill(7))
+    assert_follows(lambda x: x * np.asarray(picture)[0], lambda: picture.putpixel((1, 0), 9))
+
+
+def test_a_data_frame_is_followed():
+    frame = pytest.importorskip("pandas").DataFrame({"a": X})
+
+    def set_cell():
+        frame.loc[0, "a"] = 9
+
+    def set_column():
+        frame["a"] = -X
+
+    for change in (set_cell, set_column):
+        assert_follows(lambda x: x * frame["a"].to_numpy(), change)
+    assert_follows(lambda x: x * frame.a.mean(), set_cell)
+
+
+def test_pytorchs_generators_and_counters_are_refused():
+    torch = pytest.importorskip("torch")
+    own, steps = torch.Generator().manual_seed(0), torch.zeros(())
+    states = own.get_state(), torch.get_rng_state()
+    for function, name in (
+        (lambda x: x * torch.rand(4, generator=own).numpy(), "`own`"),
+        (lambda x: x * torch.randn(4).numpy(), "PyTorch's default generator"),
+        (lambda x: x * steps.add_(1).item(), "`steps`"),
+    ):
+        with pytest.raises(rise.RiseError, match=name):
+            rise.program(function)(X)
+    assert own.get_state().equal(states[0]) and torch.get_rng_state().equal(states[1]) and steps == 0
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        np.loadtxt,
+        lambda path: float(path.read_text()),
+        lambda path: np.fromfile(path, sep=" "),
+        lambda path: sum(map(float, open(path))),  # noqa: SIM115
+    ],
+)
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_file_that_the_function_reads_is_followed(read, tmp_path):
+    (path := tmp_path / "gain.txt").write_text("2")
+    assert_follows(lambda x: x * read(path), lambda: path.write_text("30"))
+
+
+def test_threads_may_fill_one_memo_table():
+    memo, start = {}, threading.Barrier(4)
+
+    @rise.program
+    def scaled(x):
+        if len(x) not in memo:
+            memo[len(x)] = np.arange(len(x))
+        threading.Event().wait(0.005)
+        return x * memo[len(x)]
+
+    def total(n):
+        start.wait()
+        return scaled.evaluate(np.ones(n)).sum()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(total, range(2, 6))) == [1, 3, 6, 10]
+
+
+@pytest.fixture
+def importable(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    yield tmp_path
+    for name in [name for name in sys.modules if name.startswith("state_test_")]:
+        del sys.modules[name]
+
+
+def test_a_counter_in_a_module_that_the_function_imports(importable):
+    (importable / "state_test_steps.py").write_text("t = 0")
+
+    def f(x):
+        import state_test_steps
+
+        state_test_steps.t += 1
+        return x * state_test_steps.t
+
+    with pytest.raises(rise.RiseError, match="`t`"):
+        rise.program(f)(X)
+
+
+def test_the_settings_of_an_installed_module_are_followed(importable, monkeypatch):
+    (installed := importable / "site-packages").mkdir()
+    (installed / "state_test_settings.py").write_text("GAIN = 2\ndef gain(): return GAIN")
+    monkeypatch.syspath_prepend(installed)
+    settings = importlib.import_module("state_test_settings")
+    assert_follows(lambda x: x * settings.GAIN, lambda: setattr(settings, "GAIN", 3))
+    assert_follows(lambda x: x * settings.gain(), lambda: setattr(settings, "GAIN", 4))
+
+
+def test_of_a_large_package_only_the_code_that_ran_is_watched(importable):
+    count, lines = 1500, ["GAIN = 2", "class Model:", "    k = 1"]
+    lines += ["    def gain(self): return self.m0() if self.k < 0 else getattr(self, 'k') * GAIN"]
+    lines += [f"    def m{n}(self): return self.m{(n + 1) % count}() + self.a{n}" for n in range(count)]
+    (importable / "state_test_large.py").write_text("\n".join(lines))
+    package = importlib.import_module("state_test_large")
+    model = package.Model()
+    assert_follows(lambda x: x * model.gain(), lambda: setattr(model, "k", 3))
+    with cProfile.Profile():
+        assert_follows(lambda x: x * model.gain(), lambda: setattr(package, "GAIN", 5))
+    assert len(rise.program(lambda x: x * model.gain())._trace((X,), {}).is_current.__self__.bindings) < 20
