@@ -53,7 +53,8 @@ def repeatable(
         if not first.changes:
             return first.result, guard
         if not any(map(first.uses.reads, first.changes)):
-            return first.result, Guard(roots, None, {place.key for place in first.changes}, first.uses.flow.used)
+            unread = {place.key for place in first.changes}
+            return first.result, Guard(roots, unread=unread, items=first.uses.flow.used)
     middle = Reachable(roots, first.seen.executed if guard.reachable.gave_up else None)
     second = _Run(middle, run, observed=True)
     uses = Uses(guard.reachable, middle)
@@ -64,7 +65,7 @@ def repeatable(
         _restore([*second.drawn, *first.changes, *first.drawn])
         raise refusal
     executed = second.seen.executed if guard.reachable.gave_up or middle.gave_up else None
-    guard = Guard(roots, executed, unread, uses.flow.used)
+    guard = Guard(roots, executed=executed, unread=unread, items=uses.flow.used)
     guard.tests += [file_state(path).holds for path in second.seen.files]
     return first.result, guard
 

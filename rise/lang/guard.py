@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
-from types import CodeType
 from typing import Any
 
 from rise.lang.places import Binding, Items
@@ -13,16 +12,10 @@ from rise.lang.reachable import Reachable
 
 
 class Guard:
-    """A record of what is `Reachable` from `roots` now."""
+    """A record of what is `Reachable` from `roots` now, within the same `limits`."""
 
-    def __init__(
-        self,
-        roots: Sequence[Any],
-        executed: Collection[CodeType] | None = None,
-        unread: Collection[Hashable] = (),
-        items: Collection[str] = (),
-    ) -> None:
-        self.reachable = Reachable(roots, executed, unread, items)
+    def __init__(self, roots: Sequence[Any], **limits: Any) -> None:
+        self.reachable = Reachable(roots, **limits)
         self.bindings: list[Binding] = []
         self.tests: list[Callable[[], bool]] = []
         collections: list[Items] = []
@@ -39,6 +32,11 @@ class Guard:
         self._live = [view for items in collections for view in items.views]
         self._lengths = [len(items.saved) // len(items.views) for items in collections for _ in items.views]
         self._items = [item for items in collections for item in items.saved]
+
+    def sealed(self) -> Callable[[], bool]:
+        """`holds`, without the record of the walk, which would keep alive attributes that the function never reads."""
+        del self.reachable
+        return self.holds
 
     def holds(self) -> bool:
         try:

@@ -20,7 +20,6 @@ from rise.ir.types import Type
 from rise.lang import captures, methods
 from rise.lang.context import Context, activate, check_size, current, tracing
 from rise.lang.dtypes import dtype_of, element_type
-from rise.lang.effects import repeatable
 from rise.lang.errors import locate
 from rise.lang.narrowing import Narrowing, narrowings
 from rise.lang.operands import call, constant, function_of, parameter_names, term_of
@@ -74,6 +73,7 @@ class Traced:
 
 def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> Traced:
     """`keywords` are compile-time constants. An error names the user's file and line."""
+    from rise.lang.effects import repeatable  # here, to keep `import rise` quick
 
     def run() -> tuple[Lambda, tuple[Any, ...], Context]:
         with activate(Context()) as context:
@@ -87,7 +87,7 @@ def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str,
     except RiseError as error:
         locate(error, function)
         raise
-    return Traced(term, hidden, narrowings(context.narrowed, term.params), guard.holds, context.copy())
+    return Traced(term, hidden, narrowings(context.narrowed, term.params), guard.sealed(), context.copy())
 
 
 def _same_array(a: Any, b: Any) -> bool:

@@ -3,6 +3,7 @@
 import functools
 import logging
 import types
+import weakref
 
 import numpy as np
 import pytest
@@ -123,6 +124,13 @@ def test_libraries_are_not_entered():
         return x
 
     assert len(Guard([f]).bindings) < 10
+
+
+def test_an_attribute_that_is_not_read_is_not_kept_alive():
+    options = types.SimpleNamespace(k=2, unread=np.ones(3))
+    result, unread = traced(lambda x: x * options.k), weakref.ref(options.unread)
+    del options.unread
+    assert unread() is None and result.is_current()
 
 
 def test_a_call_sees_current_values():
