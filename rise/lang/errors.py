@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from rise.ir.errors import RiseError, RiseTypeError, RiseValueError
-from rise.lang.libraries import is_library, package_of
 
 
 class AxisError(RiseValueError, np.exceptions.AxisError):
@@ -36,6 +35,8 @@ class UnknownTruthError(RiseTypeError, RiseValueError):
 
 def locate(error: RiseError, function: Any) -> None:
     """Puts the innermost line of the user's code in the message; failing that, the line that defines `function`."""
+    from rise.lang.libraries import is_library, package_of  # here, to keep `import rise` quick
+
     if getattr(error, "is_located", False):
         return
     places = [
