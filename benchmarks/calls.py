@@ -55,11 +55,19 @@ def report(name: str, call: Callable[[], Any]) -> None:
     print(f"{name:60}{fastest * 1e6:6.2f} µs, {resident_megabytes() - before:+.1f} MB in {CALLS} calls", flush=True)
 
 
+def ways_to_call(x: Any, y: Any, out: Any) -> dict[str, Callable[[], Any]]:
+    """The first call of each computes `2 * x + y`."""
+    axpy, numbers = rise.program(lambda a, x, y: a * x + y), map(float, itertools.count(2))
+    return {
+        "new result": lambda: axpy(2.0, x, y),
+        "with out=": lambda: axpy(2.0, x, y, out=out),
+        "with out= and a new a": lambda: axpy(next(numbers), x, y, out=out),
+    }
+
+
 def time_calls(library: str, x: Any, y: Any, out: Any) -> None:
-    axpy, numbers = rise.program(lambda a, x, y: a * x + y), map(float, itertools.count())
-    report(f"a * x + y on {library}", lambda: axpy(2.0, x, y))
-    report(f"a * x + y on {library}, with out=", lambda: axpy(2.0, x, y, out=out))
-    report(f"a * x + y on {library}, with out= and a new a", lambda: axpy(next(numbers), x, y, out=out))
+    for way, call in ways_to_call(x, y, out).items():
+        report(f"a * x + y on {library}, {way}", call)
 
 
 def main() -> None:

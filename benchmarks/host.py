@@ -14,7 +14,8 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from workloads import IMAGE, WORKLOADS, Workload, stencil
+from definition import Workload
+from workloads import IMAGE, WORKLOADS, stencil
 
 import rise
 

@@ -9,15 +9,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workloads import F32_FLOPS, TENSOR_FLOPS, WORKLOADS, Workload, jacobi, product
+from definition import F32_FLOPS, TENSOR_FLOPS, Workload, arrays
+from spellings import peer_convolution, per_library
+from workloads import WORKLOADS, jacobi, product
 
 TF32_FLOPS, BYTE_OPERATIONS = TENSOR_FLOPS / 2, TENSOR_FLOPS * 2
-
-
-def per_library(*, rise: Callable[..., Any], torch: Callable[..., Any], jax: Callable[..., Any]) -> Callable[..., Any]:
-    spellings = {"rise": rise, "torch": torch, "jax.numpy": jax}
-    return lambda xp, *arrays: spellings[xp.__name__](xp, *arrays)
-
 
 split_product = per_library(rise=lambda xp, a, b: xp.matmul(a, b, precision="split"), torch=product, jax=product)
 
@@ -63,21 +59,16 @@ def channels_first(xp: Any, images: Any, filters: Any) -> Any:
 
 def convolution(layout: str, in_rise: Callable[..., Any]) -> Workload:
     """3 x 3, from 64 to 256 channels, with a border of zeros. The filters and the result have the images' layout."""
-    to_nchw, from_nchw = [layout.index(axis) for axis in "NCHW"], ["NCHW".index(axis) for axis in layout]
+    to_nhwc, from_nhwc = [layout.index(axis) for axis in "NHWC"], ["NHWC".index(axis) for axis in layout]
 
-    def in_torch(xp: Any, images: Any, filters: Any) -> Any:
-        # These views copy nothing: cuDNN is told the layout by their strides.
-        return xp.nn.functional.conv2d(images.permute(to_nchw), filters.permute(to_nchw), padding=1).permute(from_nchw)
+    def in_peer(xp: Any, images: Any, filters: Any) -> Any:
+        images, filters = (xp.moveaxis(array, to_nhwc, (0, 1, 2, 3)) for array in (images, filters))
+        return xp.moveaxis(peer_convolution(xp, images, filters, border=1), (0, 1, 2, 3), to_nhwc)
 
-    def in_jax(xp: Any, images: Any, filters: Any) -> Any:
-        from jax import lax
-
-        layouts = layout, layout.replace("N", "O").replace("C", "I"), layout
-        return lax.conv_general_dilated(images, filters, (1, 1), "SAME", dimension_numbers=layouts)
-
-    shapes = [tuple(nchw[axis] for axis in from_nchw) for nchw in ((32, 64, 56, 56), (256, 64, 3, 3))]
+    shapes = [tuple(nhwc[axis] for axis in from_nhwc) for nhwc in ((32, 56, 56, 64), (256, 3, 3, 64))]
+    function = per_library(rise=in_rise, torch=in_peer, jax=in_peer)
     seconds = 2 * 32 * 56 * 56 * 256 * 64 * 9 / TENSOR_FLOPS
-    return Workload(per_library(rise=in_rise, torch=in_torch, jax=in_jax), "float16", shapes, seconds)
+    return Workload(function, arrays("float16", *shapes), seconds, small={32: 2, 56: 9})
 
 
 def f64_product(*arrays: Any, with_dmma: bool) -> Any:
@@ -90,11 +81,15 @@ SQUARES = [(4096, 4096)] * 2
 
 PER_LIBRARY = {
     "jacobi_x32_iterate": replace(UNROLLED_JACOBI, function=iterated_jacobi),
-    "gemm_f32_split": Workload(split_product, "float32", SQUARES, 3 * 2**37 / TF32_FLOPS),
-    "gemm_tf32": Workload(tf32_product, "float32", SQUARES, 2**37 / TF32_FLOPS, allows_tf32=True),
-    "gemm_i8": Workload(byte_product, "int8", SQUARES, 2**37 / BYTE_OPERATIONS, reference=lambda xp, a, b: a @ b.T),
-    "gemm_f64_dmma": Workload(product, "float64", SQUARES, 2**37 / F32_FLOPS, kernels=F64_KERNELS),
+    "gemm_f32_split": Workload(split_product, arrays("float32", *SQUARES), 3 * 2**37 / TF32_FLOPS, target=2.0),
+    "gemm_tf32": Workload(tf32_product, arrays("float32", *SQUARES), 2**37 / TF32_FLOPS, allows_tf32=True),
+    "gemm_i8": Workload(
+        byte_product, arrays("int8", *SQUARES), 2**37 / BYTE_OPERATIONS, reference=lambda xp, a, b: a @ b.T
+    ),
+    "gemm_f64_dmma": Workload(product, arrays("float64", *SQUARES), 2**37 / F32_FLOPS, kernels=F64_KERNELS),
     "conv3x3_nhwc": convolution("NHWC", channels_last),
     "conv3x3_nchw": convolution("NCHW", channels_first),
-    "histogram": Workload(histogram, "uint8", [(1 << 26,)], reference=lambda xp, x: histogram(xp, x.long()).double()),
+    "histogram": Workload(
+        histogram, arrays("uint8", (1 << 26,)), reference=lambda xp, x: histogram(xp, x.long()).double()
+    ),
 }

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from workloads import Workload, with_border
+from definition import Workload, arrays
+from spellings import cast, with_border
 
 import rise
 
@@ -20,10 +21,6 @@ import image_pipelines as example  # noqa: E402
 SIZES = [(3024, 4032), (9072, 12096), (9072, 12095)]
 # A pixel within rounding of a threshold, or of the next level, may go either way.
 TOLERANCE = 5e-3
-
-
-def cast(xp: Any, x: Any, dtype: str) -> Any:
-    return x.to(getattr(xp, dtype)) if xp.__name__ == "torch" else x.astype(dtype)
 
 
 def shifts(xp: Any, plane: Any, radius: int) -> Callable[[int, int], Any]:
@@ -124,7 +121,7 @@ def workload(name: str, height: int, width: int) -> Workload:
         return cast(xp, for_peers(xp, cast(xp, image, "uint8")), "float64")
 
     shape = (height, width) if name in example.ON_GREY else (height, width, 4)
-    return Workload(for_peers, "uint8", [shape], reference=reference, tolerance=TOLERANCE, kernels=kernels)
+    return Workload(for_peers, arrays("uint8", shape), reference=reference, tolerance=TOLERANCE, kernels=kernels)
 
 
 BY_SIZE = {

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from per_library import per_library
-from workloads import DTYPES, Workload, gemm, layer_norm, softmax
+from definition import DTYPES, Workload, arrays
+from spellings import per_library
+from workloads import gemm, layer_norm, softmax
 
 PRODUCTS = [
     *(f"{size},{size},{size}" for size in (512, 768, 1024, 1536, 2048, 3072, 6144, 16384)),
     *("1000,1000,1000", "1023,1025,1027", "3001,2003,5003"),
     *("512,16384,4096", "16384,512,4096", "16384,16384,512", "512,512,16384", "1024,1024,8192", "8192,1024,512"),
-    *("2048,11008,4096,bfloat16,NT", "4096,4096,4096,float16,TN", "5120,3072,2048,bfloat16,TT"),
+    *("2048,11008,4096,bf16,NT", "4096,4096,4096,f16,TN", "5120,3072,2048,bf16,TT"),
 ]
 
 # JAX leaves the running sums of u8 in u8, so it does less work on those than the others.
@@ -41,14 +42,14 @@ BATCHES = {
 
 
 def on_matrix(program: str, scalar: str, shape: tuple[int, int]) -> Workload:
-    workload = Workload((ON_ANY_TYPE | ON_FLOATS)[program], DTYPES[scalar], [shape])
+    workload = Workload((ON_ANY_TYPE | ON_FLOATS)[program], arrays(DTYPES[scalar], shape))
     return replace(workload, reference=lambda xp, x: x, is_argmin=True) if program == "row_argmin" else workload
 
 
 def batched(scalar: str, count: int, m: int, n: int, k: int) -> Workload:
     one = gemm(m, n, k, DTYPES[scalar])
-    shapes = [(count, *shape) for shape in one.shapes]
-    return replace(one, shapes=shapes, arithmetic_seconds=count * one.arithmetic_seconds)
+    arguments = arrays(one.dtype, *((count, *shape) for shape in one.shapes))
+    return replace(one, arguments=arguments, arithmetic_seconds=count * one.arithmetic_seconds)
 
 
 def label(program: str, scalar: str, sizes: tuple[int, ...]) -> str:

@@ -1,55 +1,24 @@
-"""The benchmark programs. Each is written once over a namespace `xp`, which is rise, PyTorch, JAX or NumPy."""
+"""The speed table. Each program is written once over a namespace `xp`, which is rise, PyTorch, JAX or NumPy."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-# An H100: the measured rates of a copy and of cuBLAS on halves, and the data sheet's rate in f32.
-BYTES_PER_SECOND = 3.0e12
-TENSOR_FLOPS = 800e12
-F32_FLOPS = 67e12
-
-DTYPES = {"u8": "uint8", "f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-
-
-@dataclass(frozen=True)
-class Workload:
-    function: Callable[..., Any]
-    """Takes `xp`, and then the arrays."""
-    dtype: str
-    shapes: Sequence[tuple[int, ...]]
-    arithmetic_seconds: float = 0.0
-    orders: str = ""
-    """`T` for each array that is stored transposed, `N` for the others."""
-    reference: Callable[..., Any] | None = None
-    """The result in float64, if `function` cannot give it; or its leading rows, where all of them would not fit."""
-    is_argmin: bool = False
-    """Then `reference` gives the costs that it chooses among, since rounding may decide near ties."""
-    allows_tf32: bool = False
-    tolerance: float | None = None
-    """The error allowed, if it is not the one that goes with `dtype`."""
-    kernels: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
-    """Variants to time too, each compiled from the arrays. One called `rise` stands in for `function` over rise."""
-    resident_calls: int = 0
-    """If not 0, rise takes the first array in the layout that `tune_layout` finds best for so many calls."""
-    share_moved: float = 1.0
-    """The share of the arrays' bytes that must be read or written."""
-
-    def floor_ms(self, bytes_moved: int) -> float:
-        return 1e3 * max(self.share_moved * bytes_moved / BYTES_PER_SECOND, self.arithmetic_seconds)
+from definition import F32_FLOPS, TENSOR_FLOPS, Argument, Workload, arrays, first_rows
+from spellings import is_torch, torch_attention, with_border
 
 
 def product(xp: Any, a: Any, b: Any) -> Any:
     return a @ b
 
 
-def gemm(m: int, n: int, k: int, dtype: str = "float16", orders: str = "NN") -> Workload:
+def gemm(m: int, n: int, k: int, dtype: str = "float16", orders: str = "NN", target: float | None = None) -> Workload:
     rate = TENSOR_FLOPS if dtype in ("float16", "bfloat16") else F32_FLOPS
-    return Workload(product, dtype, [(m, k), (k, n)], 2 * m * n * k / rate, orders)
+    a, b = Argument(dtype, (m, k), transposed=orders[0] == "T"), Argument(dtype, (k, n), transposed=orders[1] == "T")
+    return Workload(product, [a, b], 2 * m * n * k / rate, target)
 
 
 def dense_layer(xp: Any, x: Any, weights: Any, bias: Any) -> Any:
@@ -79,17 +48,9 @@ def layer_norm(xp: Any, x: Any) -> Any:
 
 
 def attention(xp: Any, queries: Any, keys: Any, values: Any) -> Any:
-    if xp.__name__ == "torch" and queries.element_size() == 2:
-        with xp.nn.attention.sdpa_kernel(xp.nn.attention.SDPBackend.CUDNN_ATTENTION):
-            return xp.nn.functional.scaled_dot_product_attention(queries, keys, values)
+    if is_torch(xp):
+        return torch_attention(xp, queries, keys, values)
     return softmax(xp, queries @ keys.swapaxes(-1, -2) / math.sqrt(queries.shape[-1])) @ values
-
-
-def with_border(xp: Any, x: Any, width: int = 1) -> Any:
-    """`width` more elements on every side, equal to the nearest one."""
-    if xp.__name__ == "torch":
-        return xp.nn.functional.pad(x[None], [width] * (2 * x.ndim), mode="replicate")[0]
-    return xp.pad(x, width, mode="edge")
 
 
 def stencil(xp: Any, image: Any, weights: Sequence[float]) -> Any:
@@ -150,51 +111,52 @@ def kinetic_energy(xp: Any, particles: Any) -> Any:
     return (0.5 * mass * (u * u + v * v + w * w)).sum()
 
 
-def first_rows(function: Callable[..., Any], rows: int, arrays: int = 1) -> Callable[..., Any]:
-    """`function` on the leading rows of its first `arrays` arrays."""
-    return lambda xp, *given: function(xp, *(array[:rows] for array in given[:arrays]), *given[arrays:])
-
-
 IMAGE, ROWS, VECTOR = (8192, 8192), (16384, 4096), (1 << 27,)
+f16, f32 = partial(arrays, "float16"), partial(arrays, "float32")
 
 WORKLOADS = {
-    "gemm_4096": gemm(4096, 4096, 4096),
-    "gemm_8192": gemm(8192, 8192, 8192, "bfloat16"),
-    "gemm_odd": gemm(4097, 4099, 4101),
-    "gemm_bias_relu": Workload(dense_layer, "float16", [(16384, 512), (512, 4096), (4096,)], 2**36 / TENSOR_FLOPS),
-    "gemm_skinny": gemm(16, 8192, 8192),
-    "gemm_batched": Workload(product, "float16", [(16384, 64, 64)] * 2, 2**33 / TENSOR_FLOPS),
-    "gemm_f32": gemm(4096, 4096, 4096, "float32"),
+    "gemm_4096": gemm(4096, 4096, 4096, target=1.0),
+    "gemm_8192": gemm(8192, 8192, 8192, "bfloat16", target=1.0),
+    "gemm_odd": gemm(4097, 4099, 4101, target=1.0),
+    "gemm_bias_relu": Workload(dense_layer, f16((16384, 512), (512, 4096), (4096,)), 2**36 / TENSOR_FLOPS, target=1.1),
+    "gemm_skinny": gemm(16, 8192, 8192, target=0.97),
+    "gemm_batched": Workload(product, f16((16384, 64, 64)) * 2, 2**33 / TENSOR_FLOPS, target=0.97),
+    "gemm_f32": gemm(4096, 4096, 4096, "float32", target=0.9),
     "kmeans_assign": Workload(
         nearest_centre,
-        "float16",
-        [(1 << 20, 128), (1024, 128)],
+        f16((1 << 20, 128), (1024, 128)),
         2**38 / TENSOR_FLOPS,
+        target=3.5,
         reference=first_rows(centre_costs, 1 << 16),
         is_argmin=True,
     ),
-    "minplus": Workload(min_plus, "float32", [(2048, 2048)] * 2, 2**35 / F32_FLOPS, reference=first_rows(min_plus, 64)),
-    "nbody": Workload(gravity, "float32", [(32768, 4)], 24 * 2**30 / F32_FLOPS, reference=partial(gravity, first=2048)),
+    "minplus": Workload(
+        min_plus, f32((2048, 2048)) * 2, 2**35 / F32_FLOPS, target=4.0, reference=first_rows(min_plus, 64)
+    ),
+    "nbody": Workload(
+        gravity, f32((32768, 4)), 24 * 2**30 / F32_FLOPS, target=1.1, reference=partial(gravity, first=2048)
+    ),
     "attention": Workload(
         attention,
-        "float16",
-        [(4, 16, 4096, 128)] * 3,
+        f16((4, 16, 4096, 128)) * 3,
         2**39 / TENSOR_FLOPS,
+        target=0.95,
+        small={4: 2, 16: 2},
         reference=first_rows(attention, 1, arrays=3),
     ),
-    "dot": Workload(lambda xp, a, b: (a * b).sum(), "float32", [VECTOR, VECTOR]),
-    "gemv": Workload(product, "float32", [(16384, 16384), (16384,)]),
-    "column_sum": Workload(lambda xp, a: a.sum(axis=0), "float32", [(1 << 20, 100)]),
-    "cumsum": Workload(lambda xp, a: a.cumsum(0), "float32", [VECTOR]),
-    "softmax": Workload(softmax, "float32", [ROWS]),
-    "layernorm": Workload(layer_norm, "float32", [ROWS]),
-    "transpose_add": Workload(lambda xp, a, b: a.T + b, "float32", [IMAGE, IMAGE]),
-    "jacobi": Workload(jacobi, "float32", [IMAGE]),
-    "heat3d": Workload(heat, "float32", [(512, 512, 512)]),
-    "blur17": Workload(binomial_blur, "float32", [IMAGE]),
-    "unsharp": Workload(unsharp, "float32", [IMAGE]),
-    "harris": Workload(harris, "float32", [IMAGE]),
-    "jacobi_x32": Workload(lambda xp, grid: jacobi(xp, grid, 32), "float32", [IMAGE], 320 * 2**26 / F32_FLOPS),
-    "particles": Workload(kinetic_energy, "float32", [(1 << 24, 16)]),
-    "particles_tuned": Workload(kinetic_energy, "float32", [(1 << 24, 16)], resident_calls=1000, share_moved=4 / 16),
+    "dot": Workload(lambda xp, a, b: (a * b).sum(), f32(VECTOR, VECTOR), target=0.97),
+    "gemv": Workload(product, f32((16384, 16384), (16384,)), target=0.97),
+    "column_sum": Workload(lambda xp, a: a.sum(axis=0), f32((1 << 20, 100)), target=1.0),
+    "cumsum": Workload(lambda xp, a: a.cumsum(0), f32(VECTOR), target=1.2),
+    "softmax": Workload(softmax, f32(ROWS), target=0.97),
+    "layernorm": Workload(layer_norm, f32(ROWS), target=0.97),
+    "transpose_add": Workload(lambda xp, a, b: a.T + b, f32(IMAGE, IMAGE), target=0.97),
+    "jacobi": Workload(jacobi, f32(IMAGE), target=1.0),
+    "heat3d": Workload(heat, f32((512, 512, 512)), target=1.05),
+    "blur17": Workload(binomial_blur, f32(IMAGE), target=2.6),
+    "unsharp": Workload(unsharp, f32(IMAGE), target=6.5),
+    "harris": Workload(harris, f32(IMAGE), target=11.0),
+    "jacobi_x32": Workload(lambda xp, grid: jacobi(xp, grid, 32), f32(IMAGE), 320 * 2**26 / F32_FLOPS, target=6.0),
+    "particles": Workload(kinetic_energy, f32((1 << 24, 16)), target=0.97),
+    "particles_tuned": Workload(kinetic_energy, f32((1 << 24, 16)), target=3.0, resident_calls=1000, bytes_moved=2**28),
 }

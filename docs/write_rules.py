@@ -47,7 +47,7 @@ def _families() -> Iterator[str]:
     for module, rules in families.items():
         yield f"## {module.__name__.rpartition('.')[2].capitalize()}"
         yield inspect.getdoc(module)
-        yield _table(["Rule", "Equation"], ([_name(rule), _equation(rule)] for rule in rules))
+        yield markdown_table(["Rule", "Equation"], ([_name(rule), _equation(rule)] for rule in rules))
 
 
 def _primitives() -> Iterator[str]:
@@ -57,9 +57,9 @@ def _primitives() -> Iterator[str]:
             alike[_targets(primitive), _equation(rule)].append(_name(rule))
     yield "## Primitives"
     yield "These follow from the instructions' declarations. A product's rule is named after the types of its factors."
-    yield _table(["Rules", "Targets", "Equation"], ([", ".join(names), *key] for key, names in alike.items()))
+    yield markdown_table(["Rules", "Targets", "Equation"], ([", ".join(names), *key] for key, names in alike.items()))
     yield "A primitive of yours with an [`Opaque`](extending.md#for-a-warp) factor brings one more."
-    yield _table(["Rule", "Equation"], [[_name(stage_padded), _equation(stage_padded)]])
+    yield markdown_table(["Rule", "Equation"], [[_name(stage_padded), _equation(stage_padded)]])
 
 
 def _targets(primitive: Instruction) -> str:
@@ -88,7 +88,7 @@ def _split(equation: str) -> tuple[str, str]:
     return equation, ""
 
 
-def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
+def markdown_table(headings: list[str], rows: Iterable[list[str]]) -> str:
     lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in (headings, *rows)]
     return "\n".join([lines[0], "|---" * len(headings) + "|", *lines[1:]])
 

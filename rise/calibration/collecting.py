@@ -41,7 +41,7 @@ def collect(path: Path, subjects: Mapping[str, Subject], limit: int) -> None:
             except rise.RiseError as error:
                 print(f"  variant {_identity(kernel)} failed: {error}", flush=True)
             # A failure is recorded too: it may have left the card unusable, and a resumed run must get past it.
-            measurements.append(path, _measurement(name, kernel, device))
+            measurements.append(path, measurement_of(name, kernel, device))
             if kernel.measured_ms is None:
                 try:
                     stopwatch(lambda: None)
@@ -66,7 +66,7 @@ def _identity(kernel: Kernel) -> str:
     return hashlib.sha256(repr([stage.steps for stage in kernel.derivation.stages]).encode()).hexdigest()[:12]
 
 
-def _measurement(program: str, kernel: Kernel, device: Device) -> Measurement:
+def measurement_of(program: str, kernel: Kernel, device: Device) -> Measurement:
     measured, features = math.nan if kernel.measured_ms is None else kernel.measured_ms, kernel.features
     times = measured, features["analytic_ms"], roofline_ms(kernel)
     return Measurement(device.model, kernel.derivation.target, program, _identity(kernel), *times, features.predictors)
