@@ -27,11 +27,7 @@ def job_names() -> list[str]:
 
 def _files(*patterns: str) -> list[str]:
     paths = [path for pattern in patterns for path in sorted((ROOT / "tests").glob(f"{pattern}.py"))]
-    return [
-        f"{path.parent.name}/{path.stem}"
-        for path in paths
-        if path.stem not in _RUN_NO_KERNEL and b"import mock_cuda" not in path.read_bytes()
-    ]
+    return [f"{path.parent.name}/{path.stem}" for path in paths if path.stem not in _RUN_NO_KERNEL]
 
 
 class Recorder:
@@ -82,7 +78,8 @@ def run_tests(notes: Notes) -> None:
     options = ["-q", "--tb=short", "--no-summary", "-p", "no:cacheprovider"]
     with tempfile.TemporaryDirectory(dir=scratch_folder(), ignore_cleanup_errors=True) as folder:
         status = pytest.main([str(ROOT / f"{file}.py"), *options, f"--basetemp={folder}"], plugins=[recorder])
-    if status not in (pytest.ExitCode.OK, pytest.ExitCode.NO_TESTS_COLLECTED) and not notes.row["failures"]:
+    ran_through = pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED
+    if status not in ran_through and "job" not in notes.row["failures"]:
         notes.fail("job", f"pytest ended with {status!r}")
     outcomes = list(notes.row.pop("outcomes").values())
     notes.row.update(passed=outcomes.count("passed"), skipped=outcomes.count("skipped"))

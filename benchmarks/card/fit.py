@@ -24,7 +24,7 @@ from rise.runtime import fits
 from rise.runtime.files import write_whole
 
 JOB = "fit"
-_LEAST_SHARE_OF_PROGRAMS = 0.75
+_BROAD = 0.75 * len(SUBJECTS)
 
 
 def refit(folder: Path) -> list[Row]:
@@ -36,7 +36,10 @@ def refit(folder: Path) -> list[Row]:
         alike = [row for row in timed if row["setup"] == newest["setup"]]
         fit = {"job": JOB, "date": newest["date"], "setup": newest["setup"], "finished": True, "failures": {}}
         fit |= {"programs": len(alike), "variants": sum(len(row["milliseconds"]) for row in alike)}
-        if len(alike) > 1 and not any(fit.items() <= row.items() for row in rows):
+        last = next((row for row in rows if row["job"] == JOB and row["setup"]["card"] == card), {})
+        # A few new measurements must not displace a fit that is in use.
+        fewest = _BROAD if last.get("is_shipped") else 2
+        if len(alike) >= fewest and not fit.items() <= last.items():
             added.append(fit | _fitted(alike))
             path = results.file_for(card, folder)
             results.write(path, [*results.read(path), added[-1]])
@@ -47,7 +50,7 @@ def _fitted(rows: Sequence[Row]) -> Row:
     programs = by_program([_measurement(row, variant) for row in rows for variant in row["milliseconds"]])
     scores, weights = leave_one_out(programs), fitted_weights(programs)
     totals = {way: overall([*each.values()]) for way, each in scores.items()}
-    is_broad = len(programs) >= _LEAST_SHARE_OF_PROGRAMS * len(SUBJECTS)
+    is_broad = len(programs) >= _BROAD
     return {
         "is_shipped": is_broad and totals["fitted model"].first_pick >= totals["analytic model"].first_pick,
         "weights": {name: rounded(weight) for name, weight in weights.items()},
@@ -66,6 +69,8 @@ def _measurement(row: Row, variant: str) -> Measurement:
 def ship(folder: Path, package_fits: Path) -> None:
     """For each target, the newest fit that covers most programs and ranks them no worse than the analytic model."""
     good = [row for row in results.measured(folder) if row["job"] == JOB and row["is_shipped"]]
+    for outdated in package_fits.glob("*.json"):
+        outdated.unlink()
     for target, row in {row["setup"]["target"]: row for row in good}.items():
         # The package's fits have the form of a user's.
         with tempfile.TemporaryDirectory() as data, patch.dict(os.environ, RISE_DATA_DIR=data):

@@ -17,21 +17,11 @@ import numpy as np
 import rise
 from card import COMMITTED, ROOT
 from card.notes import Notes
-from card.results import CardError
 from rise.runtime.cache import digest
 from rise.runtime.device import current_device
 from rise.runtime.gpu.nvcc import find_nvcc, version_of
 
-# Each module that is needed, with its package.
-_NEEDED = {name: name for name in ("cloudpickle", "egglog", "lark", "networkx", "platformdirs", "pytest", "rich")}
-_NEEDED_ON_A_CARD = {"pycuda": "pycuda", "pytools": "pytools", "cuda": "cuda-bindings", "torch": "torch"}
 _RECORDED = ("numpy", "egglog", "pycuda", "torch", "jax")
-
-
-def require_packages(on_a_card: bool) -> None:
-    needed = _NEEDED | _NEEDED_ON_A_CARD if on_a_card else _NEEDED
-    if missing := [package for module, package in needed.items() if not importlib.util.find_spec(module)]:
-        raise CardError(f"these packages are missing: {', '.join(missing)}. Install them, or put their wheels in .whl/")
 
 
 def environment(scratch: Path) -> dict[str, str]:

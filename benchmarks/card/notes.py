@@ -84,7 +84,7 @@ def rounded(value: float) -> float:
 def _card_responds() -> bool:
     try:
         rise.to_device(np.zeros(1)).numpy()
-    except rise.RiseError:
+    except Exception:
         return False
     return True
 

@@ -44,7 +44,7 @@ def all_parts(products: Sequence[str] = ()) -> list[Part]:
     others = [*products, *names_in("types", "pipelines", "products", "arrays")]
     return [
         Part("checks", 3.5, tests, is_timed=False, sources=("rise", "tests")),
-        Part("speed", 5.5, [Job("calls", speed.measure_calls), *_workloads(names_in("table"))]),
+        Part("speed", 5.5, [Job("calls", speed.measure_calls, speed.prepare_calls), *_workloads(names_in("table"))]),
         Part("programs", 5, _workloads(names_in(*PROGRAM_GROUPS))),
         Part("model", 4, [Job(name, model.measure, model.prepare) for name in model.job_names()]),
         Part("sanitizer", 1.5, [Job(name, sanitizer.sanitize) for name in sanitizer.job_names()], is_timed=False),

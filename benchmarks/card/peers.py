@@ -56,6 +56,7 @@ def reference(workload: Workload, inputs: Sequence[torch.Tensor]) -> Sequence[to
     function = workload.reference or workload.function
     exact = outcome(lambda *arrays: function(torch, *arrays), doubles)
     wait()
+    torch.cuda.empty_cache()  # rise's scratch memory does not come from PyTorch
     return exact
 
 
@@ -101,5 +102,9 @@ def jitted(workload: Workload, inputs: Sequence[torch.Tensor]) -> Contender:
     return Contender(jax.jit(workload.over(jax.numpy)), arrays, jax.block_until_ready)
 
 
-# Eager PyTorch needs the most memory. It comes last, so that its first call shows whether it fits beside the others.
-CONTENDERS = {"jax": jitted, "torch.compile": compiled, "torch": eager}
+def started(peer: str, workload: Workload, inputs: Sequence[torch.Tensor]) -> Contender:
+    """After its first call, in which it compiles."""
+    torch.cuda.empty_cache()
+    contender = {"torch": eager, "torch.compile": compiled, "jax": jitted}[peer](workload, inputs)
+    contender.seconds(1)
+    return contender

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import importlib.util
 import math
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from typing import Any
 import calls
 import numpy as np
 from catalogue import workload_named
-from definition import Workload, arrays, outcome
+from definition import PEERS, Workload, arrays, outcome
 from spellings import is_torch
 from values import error_of, interpreted, require_close
 
@@ -21,18 +20,19 @@ from card.notes import Notes, described, rounded
 from card.timing import Contender, interleaved_milliseconds
 from rise.runtime.device import current_device
 
-COMPILE_SECONDS, RUN_SECONDS = 90, 45
+COMPILE_SECONDS, RUN_SECONDS = 120, 60
 # A kernel beyond these is far from every target, and would take the time of many that are not.
 MOST_PREDICTED_MS, MOST_SCRATCH_BYTES = 1000, 20e9
 
 HAS_TORCH = importlib.util.find_spec("torch") is not None
+HAS_JAX = importlib.util.find_spec("jax") is not None
 
 
 def prepare(notes: Notes) -> None:
     """Fills the caches of rise and of torch.compile. JAX times kernels as it compiles, so it waits for its turn."""
     workload = _workload(notes)
-    if _is_built(notes, workload) and HAS_TORCH and "torch.compile" in workload.peers:
-        notes.attempt("torch.compile", COMPILE_SECONDS, partial(_fill_torchs_cache, workload))
+    if _is_built(notes, workload):
+        _warm(notes, workload, "torch.compile")
 
 
 def measure(notes: Notes) -> None:
@@ -54,6 +54,15 @@ def _axpy(xp: Any, x: Any, y: Any) -> Any:
     return xp.add(y, x, alpha=2.0) if is_torch(xp) else 2.0 * x + y
 
 
+_CALL = Workload(_axpy, arrays("float32", (calls.ELEMENTS,)) * 2)
+
+
+def prepare_calls(notes: Notes) -> None:
+    """This also reads the peers' libraries from disk, which takes long the first time."""
+    for peer in PEERS:
+        _warm(notes, _CALL, peer)
+
+
 def measure_calls(notes: Notes) -> None:
     """On arrays so small that the time is the host's."""
     if not HAS_TORCH:
@@ -61,13 +70,11 @@ def measure_calls(notes: Notes) -> None:
         return
     from card import peers
 
-    workload = Workload(_axpy, arrays("float32", (calls.ELEMENTS,)) * 2)
-    inputs, contenders = peers.inputs_for(workload), {}
+    inputs, contenders = peers.inputs_for(_CALL), {}
     on_device = [rise.to_device(tensor.cpu().numpy()) for tensor in inputs]
 
     def checked(call: Callable[[], Any]) -> Contender:
-        error = peers.relative_error(workload, [call()], peers.reference(workload, inputs))
-        require_close(error, workload)
+        require_close(peers.relative_error(_CALL, [call()], peers.reference(_CALL, inputs)), _CALL)
         return Contender(call, (), peers.wait)
 
     outs = {"tensors": inputs[0].clone(), "DeviceArrays": rise.to_device(np.zeros(calls.ELEMENTS, np.float32))}
@@ -75,7 +82,7 @@ def measure_calls(notes: Notes) -> None:
         for way, call in calls.ways_to_call(x, y, outs[library]).items():
             if contender := notes.attempt(f"{library}, {way}", RUN_SECONDS, partial(checked, call)):
                 contenders[f"{library}, {way}"] = contender
-    _time_beside_peers(notes, workload, inputs, contenders)
+    _time_beside_peers(notes, _CALL, inputs, contenders)
 
 
 def _workload(notes: Notes) -> Workload:
@@ -111,15 +118,18 @@ def _build(notes: Notes, workload: Workload) -> None:
             device.build(each.plan)
 
 
-def _fill_torchs_cache(workload: Workload) -> None:
-    import torch
+def _peers_of(workload: Workload) -> list[str]:
+    """Eager PyTorch needs the most memory. It comes last, so its first call shows whether it fits beside the others."""
+    installed = {"jax": HAS_TORCH and HAS_JAX, "torch.compile": HAS_TORCH, "torch": HAS_TORCH}
+    return [peer for peer, is_there in installed.items() if is_there and peer in workload.peers]
 
-    from card import peers
 
-    # Other workers are using the card's memory too. By the time that it runs short, the cache is mostly filled.
-    with contextlib.suppress(torch.OutOfMemoryError):
-        peers.compiled(workload, peers.inputs_for(workload)).warmed()
-    peers.release_memory()
+def _warm(notes: Notes, workload: Workload, peer: str) -> None:
+    if peer in _peers_of(workload):
+        from card import peers
+
+        notes.attempt(peer, COMPILE_SECONDS, lambda: peers.started(peer, workload, peers.inputs_for(workload)))
+        peers.release_memory()
 
 
 def _check_by_interpreter(notes: Notes, workload: Workload) -> None:
@@ -150,7 +160,6 @@ def _checked_variants(notes: Notes, workload: Workload, inputs: Sequence[Any]) -
 
     exact, contenders = notes.attempt("reference", RUN_SECONDS, partial(peers.reference, workload, inputs)), {}
     for variant in dict.fromkeys(["rise", *workload.kernels]):
-        peers.release_memory()
         if found := notes.attempt(variant, RUN_SECONDS, partial(started, variant)):
             contenders[variant], results = found
             if exact:
@@ -171,13 +180,8 @@ def _in_best_layout(notes: Notes, program: Callable[..., Any], inputs: Sequence[
 def _time_beside_peers(notes: Notes, workload: Workload, inputs: Sequence[Any], ours: dict[str, Contender]) -> None:
     from card import peers
 
-    def started(peer: str) -> Contender:
-        return peers.CONTENDERS[peer](workload, inputs).warmed()
-
     contenders = dict(ours)
-    for peer in peers.CONTENDERS:
-        if peer in workload.peers and importlib.util.find_spec(peer.partition(".")[0]):
-            peers.release_memory()
-            if contender := notes.attempt(peer, RUN_SECONDS, partial(started, peer)):
-                contenders[peer] = contender
+    for peer in _peers_of(workload):
+        if contender := notes.attempt(peer, RUN_SECONDS, partial(peers.started, peer, workload, inputs)):
+            contenders[peer] = contender
     notes.attempt("timing", RUN_SECONDS, lambda: notes.times(interleaved_milliseconds(contenders)))

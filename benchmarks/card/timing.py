@@ -30,10 +30,6 @@ class Contender:
         self.wait(result)
         return (time.perf_counter() - start) / calls
 
-    def warmed(self) -> Contender:
-        self.seconds(1)
-        return self
-
     def queue_length(self) -> int:
         # The first call may be slow for once, if its memory has been given back.
         if self.seconds(1) > ENOUGH_SECONDS or self.seconds(1) > QUEUE_SECONDS:

@@ -18,6 +18,7 @@ from card.workers import Task
 # More would be compiled than a turn can time.
 MOST_TIMED_JOBS = 36
 SHORTEST_TURN_SECONDS = 20
+_MOST_OF_A_TURN = 2 / 3
 # A part that has a result this recent has had its first turn, though another command gave it.
 _ONE_SITTING = timedelta(hours=6)
 
@@ -57,14 +58,14 @@ class Run:
         return sorted((job for job in part.jobs if not is_done(job)), key=age)
 
     def turns(self, parts: Sequence[Part], deadline: float) -> Iterator[Part]:
-        """First, each part that has not had a turn and can have a whole one. The time that is left goes round."""
+        """First, each part that has not had a turn and can have most of one. The time that is left goes round."""
         taken = Counter[str]()
         recently = _stamp(self._start - _ONE_SITTING)
 
         def priority(part: Part) -> tuple[bool, bool, int]:
             dates = [self.rows[job.name]["date"] for job in part.jobs if job.name in self.rows]
             is_begun = part.name in taken or max(dates, default="") > recently
-            fits = not taken or 60 * part.minutes <= deadline - time.monotonic()
+            fits = not taken or _MOST_OF_A_TURN * 60 * part.minutes <= deadline - time.monotonic()
             return part.is_spare, is_begun or not fits, taken[part.name]
 
         while (waiting := [*filter(self.pending, parts)]) and deadline - time.monotonic() > SHORTEST_TURN_SECONDS:
@@ -92,8 +93,9 @@ class Run:
         preparations = [Task(job.prepare, rows[job.name]) for job in jobs if job.prepare]
         unready = {task.row["job"] for task in preparations}
         for row in workers.run(preparations, count, deadline, self.log):
-            # `run` does all that `prepare` does if need be, so it may yet succeed where that died between steps.
-            row["failures"].pop("job", None)
+            # A step that overran is not tried again. Any other failure may have come from sharing the card's memory.
+            overran = {step: why for step, why in row["failures"].items() if why.startswith(workers.OVERRAN)}
+            row["failures"] = {step: why for step, why in overran.items() if step != "job"}
             rows[row["job"]] = row
             if row["finished"]:
                 unready.remove(row["job"])

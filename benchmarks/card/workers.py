@@ -19,6 +19,7 @@ from card.results import Row
 
 # A job that loses so many workers is given up, since each costs a time limit or a new start.
 MOST_DEATHS = 4
+OVERRAN = "it was stopped after"
 
 
 class Task(NamedTuple):
@@ -62,7 +63,7 @@ class Worker:
             return f"its process ended with status {self.end()}"
         if not self.progress.is_done and time.monotonic() >= self.due:
             self.end()
-            return f"it was stopped after {self.progress.seconds:g} seconds"
+            return f"{OVERRAN} {self.progress.seconds:g} seconds"
         return None
 
     def end(self) -> int | None:

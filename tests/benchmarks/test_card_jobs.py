@@ -9,7 +9,7 @@ import sys
 
 import pytest
 from card import COMMITTED, ROOT, checks, model, results, sanitizer, speed, timing
-from card.__main__ import main
+from card.command import main
 from card.notes import Notes
 from card.timing import Contender, interleaved_milliseconds
 from card_rows import row_of
@@ -59,7 +59,7 @@ def test_words_choose_jobs(capsys):
 
 def test_the_checks_start_with_the_runtime_and_reach_each_family_early():
     names = checks.job_names()
-    assert names[0].startswith("tests/runtime/") and not any("test_mock_card" in name for name in names)
+    assert names[0].startswith("tests/runtime/")
     order = ["test_hard_cases/3", "test_products/0", "test_stencils/0", "test_products/1"]
     assert [name for name in (each.removeprefix("tests/compiler/") for each in names) if name in order] == order
 

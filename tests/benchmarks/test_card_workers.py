@@ -158,8 +158,8 @@ def test_short_commands_reach_every_part_before_any_has_a_second_turn(tmp_path, 
             now[0] += 60 * part.minutes
             yield part.name
 
-    assert list(command(9.1)) == ["checks", "speed"]
-    assert list(command(9.1)) == ["programs", "model"]
+    assert list(command(8.8)) == ["checks", "speed"]
+    assert list(command(8.8)) == ["programs", "model"]
     assert list(command(4)) == ["sanitizer", "checks"]
     assert all(part.minutes < 8 for part in parts) and sum(p.minutes for p in parts if not p.is_spare) <= 20
 

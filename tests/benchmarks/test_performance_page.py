@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from card import COMMITTED, ROOT, fit, results
-from card.__main__ import report_fit
+from card.command import report_fit
 from card_rows import SETUP, row_of
 
 from rise.calibration.programs import SUBJECTS
@@ -101,6 +101,8 @@ def test_the_fit_is_made_later_if_need_be_and_reaches_the_page_and_the_package(t
     monkeypatch.setattr(fits, "_SHIPPED", tmp_path / "shipped")
     fit.ship(tmp_path, fits._SHIPPED)
     assert fits.weights_for("sm_90")["tail"] == pytest.approx(0.7, abs=0.02)
+    newer = measurements(others[:3], setup=SETUP | {"source": "new"}, date="2031-01-01T00:00:00Z")
+    assert fit.refit(stored(tmp_path, [*results.measured(tmp_path), *newer])) == []
 
 
 def test_a_fit_to_few_programs_is_not_shipped(tmp_path):
