@@ -11,7 +11,7 @@ CARD_NEEDS := $(if $(findstring cuda,$(EXTRAS)),.venv/installed-peers,$(INSTALLE
 CARD := PYTHONPATH="benchmarks:.$${PYTHONPATH:+:$$PYTHONPATH}" $(BIN)/python
 else
 CARD_NEEDS := $(SITE)/installed
-CARD := PYTHONPATH="benchmarks:.:$(SITE)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
+CARD := PYTHONPATH="benchmarks:.:$$PWD/$(SITE)$${PYTHONPATH:+:$$PYTHONPATH}" $(PYTHON)
 endif
 CARD += -m card $(if $(OUT),--out "$$OUT") $(if $(MINUTES),--minutes "$$MINUTES")
 
@@ -63,5 +63,5 @@ $(INSTALLED): pyproject.toml
 
 $(SITE)/installed: $(WHEELS)
 	rm -rf $(SITE)
-	$(PYTHON) -m pip install --quiet --no-index --no-deps --no-cache-dir --disable-pip-version-check --target $(SITE) $^
+	@$(PYTHON) -m pip install --quiet --no-index --no-deps --no-cache-dir --disable-pip-version-check --target $(SITE) $^
 	touch $@

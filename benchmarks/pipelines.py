@@ -22,6 +22,16 @@ SIZES = [(3024, 4032), (9072, 12096), (9072, 12095)]
 # A pixel within rounding of a threshold, or of the next level, may go either way.
 TOLERANCE = 5e-3
 
+# As plain numbers, since NumPy's functions would break torch.compile's graph into pieces.
+PREWITT, PREWITT_T, SOBEL, SOBEL_T, BINOMIAL, BOX, GAUSSIAN = (
+    (len(weights) // 2, example.taps(weights))
+    for weights in (
+        *(example.PREWITT, example.PREWITT.T, example.SOBEL, example.SOBEL.T),
+        *(example.BINOMIAL, example.BOX, example.GAUSSIAN),
+    )
+)
+NIGHT_TINT = example.NIGHT_TINT.tolist()
+
 
 def shifts(xp: Any, plane: Any, radius: int) -> Callable[[int, int], Any]:
     padded, (height, width) = with_border(xp, plane, radius), plane.shape
@@ -29,8 +39,9 @@ def shifts(xp: Any, plane: Any, radius: int) -> Callable[[int, int], Any]:
 
 
 def correlate(xp: Any, plane: Any, weights: Any) -> Any:
-    at = shifts(xp, plane, len(weights) // 2)
-    return sum(weight * at(y, x) for weight, y, x in example.taps(weights))
+    radius, taps = weights
+    at = shifts(xp, plane, radius)
+    return sum(weight * at(y, x) for weight, y, x in taps)
 
 
 def correlate_integers(xp: Any, plane: Any, weights: Any, divisor: int) -> Any:
@@ -51,9 +62,9 @@ def with_colours(xp: Any, image: Any, planes: list[Any]) -> Any:
 
 
 def structure_tensor(xp: Any, image: Any) -> list[Any]:
-    dx, dy = (correlate_integers(xp, image, weights, 6) for weights in (example.PREWITT, example.PREWITT.T))
+    dx, dy = (correlate_integers(xp, image, weights, 6) for weights in (PREWITT, PREWITT_T))
     products = dx * dx, dy * dy, dx * dy
-    return [cast(xp, correlate_integers(xp, product, example.BINOMIAL, 16), "float32") for product in products]
+    return [cast(xp, correlate_integers(xp, product, BINOMIAL, 16), "float32") for product in products]
 
 
 def harris(xp: Any, image: Any) -> Any:
@@ -67,25 +78,26 @@ def shi_tomasi(xp: Any, image: Any) -> Any:
 
 
 def sobel(xp: Any, image: Any) -> Any:
-    dx, dy = (cast(xp, correlate_integers(xp, image, w, 640), "float32") for w in (example.SOBEL, example.SOBEL.T))
+    dx, dy = (cast(xp, correlate_integers(xp, image, w, 640), "float32") for w in (SOBEL, SOBEL_T))
     return cast(xp, xp.sqrt(dx * dx + dy * dy).clip(0, 255), "uint8")
 
 
 def enhancement(xp: Any, image: Any) -> Any:
-    return (2 * (correlate(xp, cast(xp, image, "float32"), example.BOX) / 9)) ** 0.6
+    return (2 * (correlate(xp, cast(xp, image, "float32"), BOX) / 9)) ** 0.6
 
 
 def unsharp(xp: Any, image: Any) -> Any:
     planes = colour_planes(xp, image)
     grey = luminance(*(plane ** (1 / 2.2) for plane in planes))
-    gain = (2 * grey - correlate(xp, grey, example.GAUSSIAN)) / grey.clip(0.01)
+    gain = (2 * grey - correlate(xp, grey, GAUSSIAN)) / grey.clip(0.01)
     return with_colours(xp, image, [plane * gain for plane in planes])
 
 
 def denoise(xp: Any, image: Any, dilation: int) -> Any:
     planes = [shifts(xp, plane * (1 / 255), dilation) for plane in colour_planes(xp, image)]
     totals, weight_sum = [0, 0, 0], 0
-    for weight, y, x in example.taps(example.GAUSSIAN):
+    _, taps = GAUSSIAN
+    for weight, y, x in taps:
         neighbour = [at(y * dilation, x * dilation) for at in planes]
         likeness = 1 - sum((value - at(0, 0)) ** 2 for value, at in zip(neighbour, planes, strict=True)) / 256
         for _ in range(8):
@@ -101,8 +113,8 @@ def night(xp: Any, image: Any) -> Any:
         image = denoise(xp, image, dilation)
     planes = colour_planes(xp, image)
     grey = luminance(*planes)
-    kept, tints = grey / (grey + 64), example.NIGHT_TINT.tolist()
-    return with_colours(xp, image, [kept * p + (1 - kept) * grey * t for p, t in zip(planes, tints, strict=True)])
+    kept = grey / (grey + 64)
+    return with_colours(xp, image, [kept * p + (1 - kept) * grey * t for p, t in zip(planes, NIGHT_TINT, strict=True)])
 
 
 FOR_PEERS = {function.__name__: function for function in (harris, shi_tomasi, sobel, enhancement, unsharp, night)}

@@ -1,10 +1,9 @@
-"""The jobs that measure variants for the cost model: those that `rise collect` takes, in the same way."""
+"""The jobs that measure variants for the cost model: those of the programs of `rise collect`, in its way."""
 
 from __future__ import annotations
 
 import dataclasses
 import pickle
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
@@ -21,10 +20,10 @@ from rise.runtime.device import current_device
 from rise.runtime.files import write_whole
 from rise.tuning.scratch import scratch_arguments
 
-VARIANTS, REHEARSED_VARIANTS = 40, 2
+VARIANTS, REHEARSED_VARIANTS = 64, 2
 EXPLORE_SECONDS, VARIANT_SECONDS = 90, 30
-# Some programs take nvcc far longer than others, and would be left alone on one core at the end.
-_COMPILERS = 3
+# The last variants of some programs would take seconds a run. They are never picked, and count little in a fit.
+MOST_PREDICTED_MS = 200
 
 
 def job_names() -> list[str]:
@@ -35,11 +34,8 @@ def job_names() -> list[str]:
 
 
 def prepare(notes: Notes) -> None:
-    """What fails to build here fails again when it is measured, and is recorded then."""
-    with ThreadPoolExecutor(_COMPILERS) as pool:
-        for build in [pool.submit(current_device().build, kernel.plan) for _, kernel in _variants(notes)]:
-            build.exception()
-            notes.begin(None)
+    for row, kernel in _variants(notes):
+        notes.attempt(row.variant, VARIANT_SECONDS, partial(current_device().build, kernel.plan))
 
 
 def measure(notes: Notes) -> None:
@@ -76,7 +72,8 @@ def _variants(notes: Notes) -> list[tuple[Measurement, rise.Kernel]]:
     def explored() -> Any:
         if not path.exists():
             subject, limit = _subject(notes), REHEARSED_VARIANTS if notes.is_rehearsal else VARIANTS
-            kernels = rise.program(subject.function).explore(*subject.arguments(), limit=limit)
+            variants = rise.program(subject.function).explore(*subject.arguments(), limit=limit)
+            kernels = [kernel for kernel in variants if kernel.predicted_ms <= MOST_PREDICTED_MS]
             write_whole(path, pickle.dumps([(measurement_of(name, each, current_device()), each) for each in kernels]))
         return pickle.loads(path.read_bytes())
 

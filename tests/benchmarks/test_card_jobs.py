@@ -4,11 +4,12 @@ import dataclasses
 import itertools
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import pytest
-from card import COMMITTED, ROOT, checks, model, results, sanitizer, speed, timing
+from card import COMMITTED, ROOT, checks, machine, model, results, sanitizer, speed, timing
 from card.command import main
 from card.notes import Notes
 from card.timing import Contender, interleaved_milliseconds
@@ -69,6 +70,12 @@ def done(job, name):
     notes = Notes(row_of(name), lambda progress: None)
     job(notes)
     return notes.row
+
+
+def on_path(path, script, monkeypatch):
+    path.write_text(f"#!/bin/sh\n{script}\n")
+    path.chmod(0o755)
+    monkeypatch.setenv("PATH", str(path.parent), prepend=os.pathsep)
 
 
 def test_contenders_take_turns_and_a_slow_one_sits_out(monkeypatch):
@@ -146,9 +153,14 @@ def test_each_family_has_a_kernel_to_sanitize(name):
     ],
 )
 def test_what_the_sanitizer_says_is_recorded(tmp_path, monkeypatch, script, expected):
-    (tmp_path / "compute-sanitizer").write_text(f"#!/bin/sh\n{script}\n")
-    (tmp_path / "compute-sanitizer").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    on_path(tmp_path / "compute-sanitizer", script, monkeypatch)
     monkeypatch.setenv("CARD_SCRATCH", str(tmp_path))
     row = done(sanitizer.sanitize, "sanitizer/scan")
     assert (row.get("clean"), list(row["failures"]), "not_run" in row) == expected
+
+
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
+def test_a_cards_setup_has_the_versions_of_the_driver_and_of_cuda(tmp_path, monkeypatch):
+    on_path(tmp_path / "nvidia-smi", "echo 580.1; echo 580.1", monkeypatch)
+    setup = done(machine.probe, "probe")["setup"]
+    assert setup["driver"] == "580.1" and re.fullmatch(r"\d+\.\d+", setup["cuda"]) and setup["target"] == "sm_90"
