@@ -99,7 +99,9 @@ def _under(tool: str) -> list[str]:
     program = shutil.which("compute-sanitizer") or str(find_nvcc().resolve().with_name("compute-sanitizer"))
     # Libraries ask the driver for things that it may lack, and handle the refusal. That is no fault of a kernel.
     quiet = ["--report-api-errors", "no", "--print-limit", "10"]
-    return [program, "--tool", tool, "--error-exitcode", "86", "--target-processes", "application-only", *quiet]
+    # By default only ten can run at once, and each gives Python ten seconds to reach the driver.
+    patient = ["--max-connections", "64", "--launch-timeout", "0", "--target-processes", "application-only"]
+    return [program, "--tool", tool, "--error-exitcode", "86", *quiet, *patient]
 
 
 def _run_saved(path: Path) -> None:
