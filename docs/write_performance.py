@@ -1,6 +1,7 @@
 """Writes the measured parts of performance.md from the result files. `make docs` runs it."""
 
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -147,7 +148,7 @@ def _missing(rows: Sequence[Row], *groups: str) -> list[str]:
 
 def _unmeasured(rows: Sequence[Row], *groups: str) -> Iterator[str]:
     if names := _missing(rows, *groups):
-        yield "Not measured on a GPU: " + ", ".join(f"`{name}`" for name in names) + "."
+        yield textwrap.fill("Not measured on a GPU: " + ", ".join(f"`{name}`" for name in names) + ".", 120)
 
 
 def _unmeasured_targets(rows: Sequence[Row]) -> Iterator[str]:

@@ -37,17 +37,12 @@ def prepare(notes: Notes) -> None:
 
 def measure(notes: Notes) -> None:
     workload = _workload(notes)
-    if not _is_built(notes, workload):
+    if notes.row["failures"].keys() & {"rise", "timing"} or not _is_built(notes, workload):
         return
     if not HAS_TORCH:  # only a rehearsal gets this far without it
         notes.attempt("rise", COMPILE_SECONDS, partial(_check_by_interpreter, notes, workload))
         return
-    from card import peers
-
-    peers.release_memory()
-    inputs = peers.inputs_for(workload)
-    if "rise" in (contenders := _checked_variants(notes, workload, inputs)):
-        _time_beside_peers(notes, workload, inputs, contenders)
+    _check_and_time(notes, workload)
 
 
 def _axpy(xp: Any, x: Any, y: Any) -> Any:
@@ -144,8 +139,8 @@ def _note_error(notes: Notes, workload: Workload, variant: str, error: float) ->
     require_close(error, workload)
 
 
-def _checked_variants(notes: Notes, workload: Workload, inputs: Sequence[Any]) -> dict[str, Contender]:
-    """One that is wrong is timed all the same, in case it is the check that is wrong. The docs show no such time."""
+def _check_and_time(notes: Notes, workload: Workload) -> None:
+    """A wrong result is timed all the same, in case it is the check that is wrong. The docs show no such time."""
     from card import peers
 
     def started(variant: str) -> tuple[Contender, Sequence[Any]]:
@@ -158,13 +153,23 @@ def _checked_variants(notes: Notes, workload: Workload, inputs: Sequence[Any]) -
     def check(variant: str, results: Sequence[Any]) -> None:
         _note_error(notes, workload, variant, peers.relative_error(workload, results, exact))
 
-    exact, contenders = notes.attempt("reference", RUN_SECONDS, partial(peers.reference, workload, inputs)), {}
+    def check_again() -> None:
+        """Calls that come often take a quicker path than the first did. Arguments that are updated have moved on."""
+        if (results := outcome(ours["rise"].function, ours["rise"].args)) is not inputs:
+            check("rise", results)
+
+    peers.release_memory()
+    inputs, ours = peers.inputs_for(workload), {}
+    exact = notes.attempt("reference", RUN_SECONDS, partial(peers.reference, workload, inputs))
     for variant in dict.fromkeys(["rise", *workload.kernels]):
         if found := notes.attempt(variant, RUN_SECONDS, partial(started, variant)):
-            contenders[variant], results = found
+            ours[variant], results = found
             if exact:
                 notes.attempt(f"check of {variant}", RUN_SECONDS, partial(check, variant, results))
-    return contenders
+    if "rise" in ours:
+        _time_beside_peers(notes, workload, inputs, ours)
+        if exact:
+            notes.attempt("check after timing", RUN_SECONDS, check_again)
 
 
 def _in_best_layout(notes: Notes, program: Callable[..., Any], inputs: Sequence[Any], count: int) -> list[Any]:

@@ -117,6 +117,7 @@ def test_a_wrong_result_has_no_ratio_and_a_peers_failure_is_not_ours(monkeypatch
     assert results.ratio(row) == ("torch", row["milliseconds"]["torch"] / row["milliseconds"]["rise"])
     row = measured(lambda xp, x, y: (x * y).sum() * (1.01 if xp.__name__ == "rise" else 1))
     assert "wrong by 0.01" in row["failures"]["check of rise"] and results.ratio(row) is None
+    assert "check after timing" in row["failures"]
     row = measured(lambda xp, x, y: (x * y).sum() if xp.__name__ == "rise" or x.itemsize == 8 else 1 / 0)
     assert (
         list(row["failures"]) == ["torch"] and not results.own_failures(row) and list(row["milliseconds"]) == ["rise"]
