@@ -6,8 +6,9 @@ import math
 from functools import lru_cache
 
 from rise.backend.check_primitives import check_copy, check_mma, check_primitive, check_write, tile_of
-from rise.backend.demands import contraction_of, require
+from rise.backend.demands import contraction_of, counters_of, require
 from rise.backend.frame import Frame, Team
+from rise.backend.plan import LARGEST_CLUSTER
 from rise.backend.shared_memory import MOST_STAGES, own_shared_bytes, usable_shared_bytes
 from rise.backend.stream_layout import stream_layout
 from rise.hardware.declarations import MatrixCopy
@@ -170,6 +171,8 @@ def _blocks(term: MapBlocks, frame: Frame) -> Frame:
     require(threads % 32 == 0 and 0 < threads <= MOST_THREADS, term, f"a block cannot have {threads} threads")
     cluster = tuple((axis, n) for axis, n in zip(term.axes, term.cluster or (), strict=False) if n > 1)
     require(not cluster or frame.target.clusters, term, f"{frame.target.name} has no clusters")
+    together = math.prod(count for _, count in cluster)
+    require(together <= LARGEST_CLUSTER, term, f"a cluster has at most {LARGEST_CLUSTER} blocks, not {together}")
     require(not term.chained or not (term.resident or term.band or cluster), term, "a chain takes tiles in order")
     require(not term.chained or isinstance(term.body, MapTeams | Gen), term, "only a sweep makes a chain")
     require(all(term.sizes or ()) or isinstance(term.body, MapTeams | Gen), term, "only teams take a whole axis")
@@ -181,7 +184,7 @@ def _blocks(term: MapBlocks, frame: Frame) -> Frame:
     block = frame._replace(
         level="block", threads=threads, block_threads=threads, cluster=cluster, resident=term.resident or 1
     )
-    return block.narrowed(term.axes, term.sizes or (), chained=term.chained)
+    return block.narrowed(term.axes, term.sizes or (), chained=term.chained, counters=counters_of(term))
 
 
 def starting_registers(target: Target, threads: int, resident: int) -> int:

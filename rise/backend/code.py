@@ -9,6 +9,7 @@ from itertools import takewhile
 from operator import methodcaller
 
 from rise.backend import scalars
+from rise.backend.negation import may_be_negation
 from rise.backend.tally import For, If, Let, Tally
 from rise.ir import sizes
 from rise.ir.sizes import Axis, Binary, Size, Symbol
@@ -191,9 +192,11 @@ class Code:
                 return self.symbols.get(size, name)
             case Binary("min" | "max" as operator, left, right):
                 wide = self.is_wide(left) or self.is_wide(right)
-                return (
-                    f"{operator}({', '.join(f'i64({self.text(x)})' if wide else self.text(x) for x in (left, right))})"
-                )
+                sides = [f"i64({self.text(x)})" if wide else self.text(x) for x in (left, right)]
+                for place, side in enumerate((left, right)):
+                    if isinstance(side, Binary) and side.operator == operator and not wide and may_be_negation(size):
+                        sides[place] = f"isolated({sides[place]})"
+                return f"{operator}({', '.join(sides)})"
             case Binary(operator, left, right):
                 operands = self.atom(left), self.atom(right)
                 if sizes.bounds(left)[0] >= 0 and sizes.bounds(right)[0] > 0:

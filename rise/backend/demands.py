@@ -48,3 +48,8 @@ def lanes_axes(term: Spread | Sweep) -> tuple[Axis, ...]:
         return term.along
     scan = scan_in(term.body)
     return tuple(axis for axis in term.axes if scan and axis is scanned_axis(scan))
+
+
+def counters_of(launch: Term) -> frozenset[Axis]:
+    """The counters that it reads of the loops of launches around it."""
+    return frozenset(name for name in launch.free if isinstance(name, Axis))

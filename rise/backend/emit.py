@@ -9,6 +9,7 @@ from functools import partial
 
 from rise.backend import prelude, scalars
 from rise.backend.check import check, frames
+from rise.backend.check_reads import check_reads
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module
 from rise.backend.launches import Survey, launch
@@ -57,6 +58,7 @@ def emit(
         steps=steps,
         conditions=tuple(conditions),
         fault=module.buffers[store.body.fault] if isinstance(store.body, Checked) else None,
+        fault_causes=store.body.causes if isinstance(store.body, Checked) else (),
         emulated="".join(host for _, host in module.wrappers.values()),
     )
     return plan, emitter.surveys
@@ -118,6 +120,7 @@ class _Emitter:
                         self._acquire(variable)
                 frame = Frame(self.target, sink=bind.variables)
                 check(bind.value, frame)
+                check_reads(bind.value, frame)
                 yield from self._write(bind.value, frame, partial(GlobalSink, variables=bind.variables), several)
             self._release(endings.pop(position, ()))
 

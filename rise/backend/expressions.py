@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from rise.backend import scalars
 from rise.backend.code import Code
-from rise.backend.kernel import Kernel, Scope
+from rise.backend.kernel import Kernel, Scope, SharedTile
+from rise.backend.negation import is_extreme
 from rise.backend.tally import UNKNOWN_STEPS, For
 from rise.hardware.declarations import ThreadPrimitive
 from rise.ir import sizes
 from rise.ir.accesses import memory_of, space_of
-from rise.ir.build import commutative_name, identity_of, in_range, size_of
+from rise.ir.build import commutative_name, identity_of, in_range, items, size_of
 from rise.ir.calls import WORD, Call, Part, Word, Words, per_word
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Loop, Read, Red
 from rise.ir.operators import in_order
+from rise.ir.rounding import fused_place, fused_places
 from rise.ir.sizes import Axis, Size
 from rise.ir.stencils import LOCAL
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import F64, ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
+from rise.ir.types import BOOL, ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
+from rise.ir.work import work_of
 
 # A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
 SUM_BLOCK = 4096
@@ -86,26 +90,42 @@ class Expressions:
     def _operands(self, term: Term) -> Iterable[Term]:
         if term in self.known:
             return ()
+        if (place := fused_place(term)) is not None:
+            return (
+                (term.children[0], *term.children[1].children)
+                if place
+                else (*term.children[0].children, term.children[1])
+            )
         return [index for index in term.indices if size_of(index) is None] if isinstance(term, Read) else needs(term)
 
+    def _tally(self, term: Term) -> None:
+        work = work_of(term)
+        self.code.tally.add("lane", operations=math.ceil(work.instructions), f64_operations=math.ceil(work.f64))
+
     def _translate(self, term: Term) -> list[str]:
+        if isinstance(term, Op):
+            self._tally(term)
         match term:
             case Const():
                 return [scalars.literal(term)]
             case Idx(size):
                 return [f"i64({self.code.text(self.index(size))})"]
             case Var():
-                return [self.kernel.array(term)]
-            case Op(name, args):
-                types = [scalar_of(arg.type) for arg in args]
-                self.code.tally.add("lane", operations=1, f64_operations=types[-1] is F64)
-                return [self.named(scalar_of(term.type), scalars.operation(name, types, [self.value(a) for a in args]))]
+                name = self.kernel.array(term)
+                return [f"bool({name})" if term.type is BOOL else name]
+            case Op("rounded", (value,)):
+                return self.values(value)
+            case Op(name, args) if (place := fused_place(term)) is not None:
+                signs = ("-" if name == "subtract" and n else "" for n in (place, 1 - place))
+                return [self._multiply_add(args[place], self.value(args[1 - place]), *signs)]
+            case Op():
+                return [self._operation(term)]
             case Cast(value, to):
                 return [self.named(to, scalars.cast(self.value(value), scalar_of(value.type), to))]
             case Call():
                 return [self._call(term, [self.value(arg) for arg in term.args])]
-            case Word(items):
-                run = f"Vec<{items[0].type}, {len(items)}>{{{{{', '.join(map(self.value, items))}}}}}"
+            case Word(parts):
+                run = f"Vec<{parts[0].type}, {len(parts)}>{{{{{', '.join(map(self.value, parts))}}}}}"
                 return [self.named(WORD, f"bit_cast<u32>({run})")]
             case Part(word, position, scalar):
                 return [
@@ -113,8 +133,8 @@ class Expressions:
                         scalar, f"bit_cast<Vec<{scalar}, {per_word(scalar)}>>({self.value(word)}).at[{position}]"
                     )
                 ]
-            case Tuple(items):
-                return [text for item in items for text in self.values(item)]
+            case Tuple(parts):
+                return [text for part in parts for text in self.values(part)]
             case Get(value, position):
                 return self.values(value)[leaves_of_item(value.type, position)]
             case Read():
@@ -125,6 +145,16 @@ class Expressions:
                 return self.loop(term)
         raise ScheduleError(f"{term.keyword}: cannot stand inside an element's formula")
 
+    def _operation(self, term: Op) -> str:
+        types, scalar = [scalar_of(arg.type) for arg in term.args], scalar_of(term.type)
+        text = scalars.operation(term.name, types, [self.value(arg) for arg in term.args])
+        return self.named(scalar, f"isolated<{scalar}>({text})" if self.kernel.negates and is_extreme(term) else text)
+
+    def _multiply_add(self, product: Term, addend: str, product_sign: str = "", addend_sign: str = "") -> str:
+        scalar, (left, right) = scalar_of(product.type), map(self.value, product.children)
+        self._tally(product)
+        return self.named(scalar, scalars.multiply_add(scalar, product_sign + left, right, addend_sign + addend))
+
     def _call(self, call: Call, values: Sequence[str]) -> str:
         from rise.backend.wrappers import thread_function  # which translates the meaning with this class
 
@@ -134,7 +164,7 @@ class Expressions:
             raise ScheduleError(f"call: {target.name} does not have {primitive}")
         operands = [[next(supply) for _ in words] for words in primitive.words]
         arguments = ", ".join(f"{{{', '.join(own)}}}" if len(own) > 1 else own[0] for own in operands)
-        self.code.tally.add("lane", operations=1)
+        self._tally(call)
         return self.named(
             scalar_of(call.type), f"{thread_function(self.kernel.module, target, primitive)}({arguments})"
         )
@@ -148,7 +178,18 @@ class Expressions:
                 values = [total[0] if n == place else self.value(arg) for n, arg in enumerate(element.args)]
                 self.assign(total, [self._call(element, values)])
                 return
-        self.assign(total, self.apply(operator, total, self.values(element)))
+        parts = items(element)
+        fused = [place for place in fused_places(operator, element) if parts[place] not in self.known]
+        if not fused:
+            self.assign(total, self.apply(operator, total, self.values(element)))
+            return
+        sums = {items(operator.body)[place]: [self._multiply_add(parts[place], total[place])] for place in fused}
+        for total_sum in sums:
+            self._tally(total_sum)
+        operands = ["" if place in fused else self.value(part) for place, part in enumerate(parts)]
+        step = self.inner({}, dict(zip(operator.params, (total, operands), strict=True)))
+        step.known.update(sums)
+        self.assign(total, step.values(operator.body))
 
     def _read(self, read: Read) -> str:
         scalar, space = scalar_of(read.type), space_of(read.array)
@@ -156,14 +197,28 @@ class Expressions:
             return f"{self.scope.fragments[read.array]}[{self.code.text(self.slot)}]"
         if space == "shared":
             tile = self.scope.tiles[read.array]
-            return self.named(scalar, "*" + tile.pointer(self.code, tile.place(self.point)))
+            return self.named(scalar, scalars.loaded(scalar, "*" + tile.pointer(self.code, self._place(read, tile))))
         if space == LOCAL.space:
             indices = [sizes.substitute(size_of(index) or 0, self.point) for index in read.indices]
             return self.named(scalar, self.scope.stages[read.array].element(self.code, indices))
         element, guards = self.location(read)
+        element = scalars.loaded(scalar, element)
         if guards:
             element = f"{' && '.join(guards)} ? {element} : {scalars.literal(const(0, scalar))}"
         return self.named(scalar, element)
+
+    def _place(self, read: Read, tile: SharedTile) -> list[Size]:
+        """Where an element lies in a shared tile. An index whose value is not used may point outside it."""
+        place = []
+        for index, axis, start, length in zip(read.indices, tile.axes, tile.origin, tile.layout.shape, strict=True):
+            size = size_of(index)
+            if size is axis:
+                place.append(self.point[axis] - start)
+            elif size is None:
+                place.append(self.code.let("at", f"min(u64({self.value(index)}), u64({length - 1}))", length))
+            else:
+                place.append(sizes.clamp(self.index(size) - start, length))
+        return place
 
     def location(self, read: Read, count: int = 1) -> tuple[str, list[str]]:
         """An element of a global array, for one access to `count` of them, and the conditions on which it exists."""
@@ -181,7 +236,7 @@ class Expressions:
             # A loose coordinate of an empty axis has nothing to stand for it.
             if not in_range(index, extent) or (self.point != self.existing and not sizes.at_most(1, extent)):
                 text = self.value(index) if size is None else self.code.text(self.index(size))
-                guards.append(f"u64({text}) < u64({self.code.text(extent)})")
+                guards.append(f"u64({text}) < u64({self.code.text(extent)})" if extent != 0 else "false")
         if isinstance(read.array, Var | Words):
             width = scalar_of(read.type).bytes
             self.code.tally.touch("global", None if gathered else offset * width, count * width)
@@ -222,7 +277,7 @@ class Expressions:
         is_sum = commutative_name(term.op) == "add" and scalar_of(term.type).kind == "f"
         if is_sum and not sizes.at_most(length, SUM_BLOCK):
             with self.code.loop("k_block", sizes.ceil_divide(length, SUM_BLOCK)) as block:
-                partial = self._variables(const(0, scalar_of(term.type)), "partial")
+                partial = self._variables(const(-0.0, scalar_of(term.type)), "partial")
                 with self.code.loop("k", sizes.minimum(length - block * SUM_BLOCK, SUM_BLOCK), unroll=8) as step:
                     add(partial, sizes.unravel(block * SUM_BLOCK + step, shape))
                 self.assign(totals, self.apply(term.op, totals, partial))

@@ -61,7 +61,7 @@ def _take_in(kernel: Kernel, term: ReduceFragment, holder: Holder, fragment: Fra
             code.when(code.below(holder.point(slot)[term.reduced], term.reduced.extent)),
         ):
             at.know(fragment.element, [f"{fragment.registers}[{code.text(slot)}]"])
-            at.assign(own, at.apply(in_order(reduction), own, at.values(element)))
+            at.accumulate(in_order(reduction), own, element)
         if by_run:
             first.gather_lanes(reduction, own, holder.lanes_in_row)
             first.assign(total, first.apply(reduction.op, total, own))

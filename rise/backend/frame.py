@@ -86,6 +86,12 @@ class Frame(NamedTuple):
     """A box of the array that is left to others."""
     private_bytes: int = 0
     """The shared memory in which a block combines its updates."""
+    counters: frozenset[Axis] = frozenset()
+    """Of the loops of launches around it. Each has one value in a launch."""
+
+    def ranges(self) -> dict[Axis, int]:
+        """How many points it has along each axis of which it may not have all."""
+        return dict.fromkeys(self.counters, 1) | dict(self.tile)
 
     def size(self, axis: Axis) -> int:
         """The tile's length; an axis that no loop has narrowed has its typical extent."""

@@ -20,7 +20,7 @@ from rise.ir.calls import Words
 from rise.ir.sizes import Axis, Size, Symbol
 from rise.ir.stencils import FusedStage
 from rise.ir.terms import Table, Term, Var
-from rise.ir.types import scalar_of
+from rise.ir.types import BOOL, scalar_of
 
 
 @dataclass
@@ -140,6 +140,8 @@ class Kernel:
         self.allocations: dict[object, int] = {}
         self.shared_top = 0
         self.has_producer = False
+        self.negates = False
+        """Whether its minima and maxima must be kept apart: see `negation`."""
         self.synchronises = by_warps
         self.unfinished: tuple[Group, str, int] | None = None
         """Asynchronous products that are under way: how to wait for them, their accumulator, and its slots."""
@@ -235,7 +237,7 @@ class Kernel:
             if not isinstance(variable, Var):
                 found[parameter] = f"const __grid_constant__ TensorMap {name}"
             elif variable.memory is None:
-                found[parameter] = f"{variable.type} {name}"
+                found[parameter] = f"{'u8' if variable.type is BOOL else variable.type} {name}"
             else:
                 pointer = f"{scalar_of(variable.type)}*{' __restrict__' * restricted}"
                 found[parameter] = f"{'const ' * (variable not in self.written)}{pointer} {name}"

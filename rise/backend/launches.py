@@ -12,6 +12,7 @@ from rise.backend.expressions import Expressions
 from rise.backend.fragment_reductions import reduce_fragment
 from rise.backend.frame import Frame
 from rise.backend.kernel import Kernel, Module, Scope
+from rise.backend.negation import may_negate
 from rise.backend.pipelines import Ring, chunk_groups, finish_producing, produce, store_shared
 from rise.backend.plan import Launch, TensorMap
 from rise.backend.sinks import GlobalSink, MovedSink, Sink
@@ -59,6 +60,7 @@ def launch(
     pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
     by_warps = pipeline is not None or any(isinstance(part, Mma) for part in parts)
     kernel = Kernel(module, term.threads or 0, by_warps, chain)
+    kernel.negates = any(map(may_negate, parts))
     blocks, scope = math.prod(cluster_shape(term)), Scope(frame)
     count = block_count(term, frame.target.multiprocessors)
     if isinstance(whole, Bordered):

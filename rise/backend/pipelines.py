@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from rise.backend.check import PRODUCER_THREADS, frames
@@ -15,7 +15,7 @@ from rise.backend.shared_memory import MBARRIER_BYTES
 from rise.backend.sinks import SharedSink
 from rise.backend.tiles import write_tile
 from rise.backend.units import each_reduced_tile
-from rise.hardware.declarations import BoxCopy, ChunkCopy, Group
+from rise.hardware.declarations import BoxCopy, ChunkCopy, Descriptor, Group
 from rise.ir import sizes
 from rise.ir.indexed import WARP, Store
 from rise.ir.lowered import Copy, FoldTiles, Mma, Pipeline, ReduceFragment
@@ -212,6 +212,19 @@ def finish_producing(kernel: Kernel, term: Pipeline) -> None:
             _announce(kernel, term, 0, ring.full(ring.behind("unannounced")))
 
 
+def _loads_from_boxes(store: Store) -> bool:
+    """Whether threads read a tile that TMA fills, other than through a descriptor."""
+    boxes = {x.variables[0] for x in store.binds if isinstance(x.value, Copy) and isinstance(x.value.via, BoxCopy)}
+
+    def children(term: Term) -> Sequence[Term]:
+        if not isinstance(term, Mma):
+            return term.children
+        operands = (term.a, contraction_of(term).a), (term.b, contraction_of(term).b)
+        return [term.c, *(operand for operand, form in operands if not isinstance(form, Descriptor))]
+
+    return not boxes.isdisjoint(postorder(store.body, children=children))
+
+
 def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translate: Translate) -> None:
     code, store, ring = kernel.code, term.body, Ring(term.stages or 0)
     assert isinstance(store, Store)
@@ -229,12 +242,16 @@ def _consume(kernel: Kernel, term: Pipeline, scope: Scope, steps: Size, translat
         code.tally.add("warp", barriers=1)
         inner = _placed(kernel, store, _at_step(kernel, term, scope, step), ring.stages, ring.stage)[-1]
         translate(kernel, store.body, inner)
+        if _loads_from_boxes(store):
+            # TMA could otherwise refill the stage while loads from it are still under way.
+            code.line("async_proxy_fence();")
+        if _loads_from_boxes(store) or not kernel.unfinished:
+            kernel.synchronise("warp")
         if kernel.unfinished:
             # This step's products stay under way, so it is the stage before that is free.
             kernel.finish_products(pending=1)
             release(previous, [f"{step} > 0"])
         else:
-            kernel.synchronise("warp")
             release("stage", [])
         code.line(ring.advance)
     if kernel.unfinished:

@@ -11,6 +11,7 @@ from rise.ir.types import ScalarType, Type
 
 # A tile's coordinates in a tensor map are ints, and it may start past the end.
 LONGEST_MAPPED_AXIS = 2**31 - 2**10
+LARGEST_CLUSTER = 8
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,8 @@ class Plan:
     steps: tuple[Step, ...]
     conditions: tuple[Condition, ...] = ()
     fault: str | None = None
-    """A scalar bool scratch buffer that is true after the steps if an index was out of range."""
+    """A scalar bool scratch buffer that is true after the steps if the data was at fault."""
     emulated: str = ""
     """C++ bodies, for the emulator, of the primitives that `source` defines."""
+    fault_causes: tuple[str, ...] = ("index",)
+    """What can make `fault` true: see `ir.faults`."""

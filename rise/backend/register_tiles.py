@@ -14,6 +14,7 @@ from rise.backend.shared_tiles import CHUNK, SWIZZLE_ROWS
 from rise.backend.sinks import run_step, shared_access
 from rise.ir import sizes
 from rise.ir.accesses import reads_in
+from rise.ir.build import at_axes
 from rise.ir.indexed import Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Idx, Term, Var
@@ -63,9 +64,8 @@ def _steps(
     kernel: Kernel, scope: Scope, axes: Sequence[Axis], reduction: Red, start: dict[Axis, Size], depth: Axis, count: int
 ) -> None:
     code, shape = kernel.code, dict(zip(axes, scope.frame.shape(tuple(axes)), strict=True))
-    operands = {
-        read: _load(kernel, scope, read, shape | {depth: count}, start) for read in reads_in(reduction.body, "shared")
-    }
+    plain = (x for x in reads_in(reduction.body, "shared") if x.indices == at_axes(scope.tiles[x.array].axes))
+    operands = {read: _load(kernel, scope, read, shape | {depth: count}, start) for read in plain}
     with code.loop("e", count, unroll=0) as step, code.loop("slot", math.prod(shape.values()), unroll=0) as slot:
         offsets = dict(zip(axes, sizes.unravel(slot, list(shape.values())), strict=True))
         at = Expressions(kernel, scope, scope.point(axes, offsets.values()), loose=True, slot=slot)

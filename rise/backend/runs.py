@@ -15,7 +15,7 @@ from rise.ir.indexed import Loop, Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Term, Var, const
 from rise.ir.traverse import postorder
-from rise.ir.types import leaf_types, scalar_of
+from rise.ir.types import BOOL, leaf_types, scalar_of
 
 Point = Mapping[Axis, Size]
 Prepare = Callable[[Expressions, Size], None]
@@ -127,4 +127,5 @@ def move_run(kernel: Kernel, memory: Access, registers: str, first: Size, run: i
         if store:
             code.line(f"store_run<{form}>({pointer}, &{registers}[{slot}]);")
         else:
-            code.line(f"load_run<{form}>(&{registers}[{slot}], {pointer});")
+            load = "load_bool_run" if memory.scalar is BOOL else "load_run"
+            code.line(f"{load}<{form}>(&{registers}[{slot}], {pointer});")

@@ -13,7 +13,9 @@ import numpy as np
 from rise.backend import prelude
 from rise.ir.operations import result_type
 from rise.ir.terms import Const, const
-from rise.ir.types import BF16, BOOL, F16, F32, F64, HALVES, ScalarType
+from rise.ir.types import BF16, BOOL, F16, F32, F64, HALVES, SCALAR_TYPES, ScalarType
+
+I16 = SCALAR_TYPES["i16"]
 
 _COMPARISONS = {
     "equal": "==",
@@ -37,7 +39,7 @@ _LIBRARY = {
     "absolute": "fabs",
 }
 
-NAMES = prelude.NAMES | {name + suffix for name in _LIBRARY.values() for suffix in ("", "f")}
+NAMES = prelude.NAMES | {name + suffix for name in (*_LIBRARY.values(), "fma") for suffix in ("", "f")}
 """Every identifier that these expressions may use, and that a kernel's variables must not hide."""
 
 # Formats. {0} and {1} are the operands, {T} is their type, and {U} the unsigned type that they wrap around in.
@@ -58,7 +60,7 @@ _INTEGER = {
 }
 _SIGNED = {
     **_INTEGER,
-    "floor_divide": "floor_quotient({0}, {1})",
+    "floor_divide": "{T}(floor_quotient({0}, {1}))",
     "remainder": "floor_remainder({0}, {1})",
     "fmod": "truncated_remainder({0}, {1})",
     "power": "signed_power({0}, {1})",
@@ -76,7 +78,10 @@ _UNSIGNED = {
     "sign": "{T}({0} != 0)",
 }
 _FLOAT = {
-    **{name: f"{{0}} {symbol} {{1}}" for name, symbol in _ARITHMETIC.items()},
+    # nvcc contracts no operation that names its rounding, not even with one inside a function such as `logf`.
+    **{name: f"__{{f_or_d}}{name[:3]}_rn({{0}}, {{1}})" for name in ("add", "subtract", "multiply")},
+    "divide": "{0} / {1}",
+    "rounded": "{0}",
     "minimum": "{0} < {1} || {0} != {0} ? {0} : {1}",
     "maximum": "{0} > {1} || {0} != {0} ? {0} : {1}",
     "floor_divide": "float_quotient({0}, {1})",
@@ -125,8 +130,9 @@ def operation(name: str, operand_types: Sequence[ScalarType], operands: Sequence
     if form := _BY_TYPE.get(scalar, _BY_KIND[scalar.kind]).get(name):
         bits = 8 * scalar.bytes
         infinity = _infinity(scalar)
-        fields = {"T": scalar, "U": f"u{max(bits, 32)}", "bits": bits, "last": bits - 1, "f": _suffix(scalar)}
-        return form.format(*operands, infinity=infinity, **fields)
+        fields: dict[str, object] = {"U": f"u{max(bits, 32)}", "bits": bits, "last": bits - 1, "f": _suffix(scalar)}
+        fields["T"] = "wrap_i16" if scalar is I16 else scalar
+        return form.format(*operands, infinity=infinity, f_or_d="f" if scalar is F32 else "d", **fields)
     if scalar in HALVES:
         wide = [F32 if each in HALVES else each for each in operand_types]
         text = operation(name, wide, [*map(cast, operands, operand_types, wide)])
@@ -134,6 +140,15 @@ def operation(name: str, operand_types: Sequence[ScalarType], operands: Sequence
     if name in _COMPARISONS:
         return f" {_COMPARISONS[name]} ".join(operands)
     return f"{_LIBRARY[name]}{_suffix(scalar)}({', '.join(operands)})"
+
+
+def multiply_add(scalar: ScalarType, left: str, right: str, addend: str) -> str:
+    return f"fma{_suffix(scalar)}({left}, {right}, {addend})"
+
+
+def loaded(scalar: ScalarType, element: str) -> str:
+    """The value of an element in memory."""
+    return f"load_bool(&{element})".replace("&*", "") if scalar is BOOL else element
 
 
 def cast(text: str, source: ScalarType, target: ScalarType) -> str:
@@ -152,7 +167,7 @@ def cast(text: str, source: ScalarType, target: ScalarType) -> str:
         text = f"to_{through}({text})"
         if through == target.name:
             return text
-    return f"{target}({text})"
+    return f"wrap_i16({text})" if target is I16 and source.bytes > 1 else f"{target}({text})"
 
 
 def literal(constant: Const) -> str:

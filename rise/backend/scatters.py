@@ -11,7 +11,7 @@ from rise.backend.sinks import Sink
 from rise.ir.build import commutative_name, identity_of
 from rise.ir.indexed import Combine
 from rise.ir.sizes import Size
-from rise.ir.terms import Var
+from rise.ir.terms import Var, const
 from rise.ir.types import scalar_of, typical_elements
 
 _INTEGER_ATOMICS = ("minimum", "maximum", "bitwise_and", "bitwise_or", "bitwise_xor")
@@ -51,7 +51,9 @@ class PrivateSink(AtomicSink):
     def __init__(self, kernel: Kernel, variable: Var, term: Combine) -> None:
         super().__init__(kernel, variable, term)
         self.bins, self.copies = typical_elements(variable.type), term.copies or 1
-        self.identity = scalars.literal(identity_of(self.name or "", self.scalar))
+        # Only -0.0 leaves both zeros as they are.
+        neutral = const(-0.0, self.scalar) if self.name == "add" else identity_of(self.name or "", self.scalar)
+        self.identity = scalars.literal(neutral)
         self.shared = self.code.names.fresh("bins", lasting=True)
 
     def begin(self) -> None:

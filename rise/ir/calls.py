@@ -8,7 +8,7 @@ from rise.ir import sizes
 from rise.ir.errors import RiseTypeError
 from rise.ir.lowered import Primitive
 from rise.ir.terms import Term, Var, applied, expect
-from rise.ir.types import SCALAR_TYPES, Memory, ScalarType, Type, array_of, scalar_of, shape_of
+from rise.ir.types import BOOL, SCALAR_TYPES, Memory, ScalarType, Type, array_of, scalar_of, shape_of
 
 WORD = SCALAR_TYPES["u32"]
 
@@ -80,4 +80,6 @@ def lies_in_words(array: Term) -> bool:
         return False
     count = per_word(scalar_of(array.type))
     aligned = memory.alignment % WORD.bytes == 0 and all(sizes.divisor_of(x) % count == 0 for x in memory.strides[:-1])
-    return count > 1 and aligned and memory.strides[-1] == 1 and memory.group_stride == 0
+    # A bool's byte need not be 0 or 1.
+    narrow = count > 1 and scalar_of(array.type) is not BOOL
+    return narrow and aligned and memory.strides[-1] == 1 and memory.group_stride == 0

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import ClassVar
 
 from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.faults import CAUSES
 from rise.ir.sizes import Axis
 from rise.ir.terms import Lambda, Name, Term, Var, applied, expect
 from rise.ir.types import BOOL, I64, ArrayType, TupleType, Type, array_of, element_of, leaf_types, scalar_of, shape_of
@@ -188,14 +189,17 @@ class Store(Term, keyword="store"):
 
 
 class Checked(Term, keyword="checked"):
-    """A program's `result`, or an IndexError if `fault` is true."""
+    """A program's `result`, or if `fault` is true, an error for one of the `causes`."""
 
     result: Term
     fault: Term
+    causes: tuple[str, ...] = ("index",)
     subterms = ("result", "fault")
 
     def infer(self) -> Type:
         expect("checked", "the fault", self.fault.type, BOOL)
+        if not self.causes or not CAUSES.keys() >= set(self.causes):
+            raise RiseValueError(f"checked: its causes are some of {', '.join(CAUSES)}")
         return self.result.type
 
 

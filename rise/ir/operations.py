@@ -16,8 +16,6 @@ class Operation:
     """The kinds of operand that it takes."""
     result: ScalarType | None = None
     """None for the operands' type."""
-    work: int = 1
-    """Roughly how many instructions it takes in 32 bits."""
     only: ScalarType | None = None
     """The one type of operand that it takes, if it does not take all of its kinds."""
 
@@ -33,28 +31,28 @@ COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_e
 OPERATIONS = {
     **_each("add multiply minimum maximum fmin fmax", Operation(2, "biuf")),
     "subtract": Operation(2, "iuf"),
-    "divide": Operation(2, "f", work=8),
-    **_each("floor_divide remainder fmod power", Operation(2, "iuf", work=25)),
+    "divide": Operation(2, "f"),
+    **_each("floor_divide remainder fmod power", Operation(2, "iuf")),
     **_each("bitwise_and bitwise_or bitwise_xor", Operation(2, "biu")),
     **_each("left_shift right_shift", Operation(2, "iu")),
     **dict.fromkeys(COMPARISONS, Operation(2, "biuf", BOOL)),
-    **_each("arctan2 hypot nextafter", Operation(2, "f", work=25)),
-    "copysign": Operation(2, "f"),
+    **_each("arctan2 hypot nextafter copysign", Operation(2, "f")),
     **_each("negative absolute sign", Operation(1, "iuf")),
     "invert": Operation(1, "biu"),
     **_each("floor ceil trunc rint", Operation(1, "f")),
     **_each("isnan isinf isfinite signbit", Operation(1, "f", BOOL)),
-    **_each("sqrt rsqrt exp exp2", Operation(1, "f", work=8)),
-    **_each("expm1 log log2 log10 log1p cbrt erf", Operation(1, "f", work=25)),
-    **_each("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", Operation(1, "f", work=25)),
+    **_each("sqrt rsqrt exp exp2 expm1 log log2 log10 log1p cbrt erf", Operation(1, "f")),
+    **_each("sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh", Operation(1, "f")),
     # The two results of `frexp`, and `ldexp(float, i32)`.
-    "mantissa": Operation(1, "f", work=8),
-    "exponent": Operation(1, "f", I32, work=8),
-    "ldexp": Operation(2, "f", work=8),
+    "mantissa": Operation(1, "f"),
+    "exponent": Operation(1, "f", I32),
+    "ldexp": Operation(2, "f"),
     # The nearest value with 10 bits of mantissa, ties away from zero. What is finite, infinite or NaN stays so.
-    "round_tf32": Operation(1, "f", work=4, only=F32),
+    "round_tf32": Operation(1, "f", only=F32),
     # Clears the low 13 bits, which a tensor core does not read.
     "truncate_tf32": Operation(1, "f", only=F32),
+    # Its operand, which a sum may then not fuse: see `rounding`.
+    "rounded": Operation(1, "f"),
     # `where(bool, t, t)`. Only the chosen side counts as used.
     "where": Operation(3, "biuf"),
 }

@@ -19,7 +19,7 @@ from rise.ir.errors import RiseTypeError, ShapeError
 from rise.ir.interning import Interned
 from rise.ir.operations import result_type
 from rise.ir.sizes import Axis, Size
-from rise.ir.types import I64, FunctionType, Memory, ScalarType, TupleType, Type, array_of, type_of_dtype
+from rise.ir.types import BOOL, I64, FunctionType, Memory, ScalarType, TupleType, Type, array_of, type_of_dtype
 
 Name: TypeAlias = "Var | Axis"
 
@@ -176,7 +176,8 @@ class Const(Term, keyword="const"):
 
 def const(value: Any, scalar: ScalarType) -> Const:
     with np.errstate(all="ignore"):
-        return Const(scalar, int(np.asarray(value).astype(scalar.dtype).view(f"u{scalar.bytes}")))
+        bits = int(np.asarray(value).astype(scalar.dtype).view(f"u{scalar.bytes}"))
+    return Const(scalar, min(bits, 1) if scalar is BOOL else bits)
 
 
 class Table(Term, keyword="table"):
@@ -199,6 +200,8 @@ class Table(Term, keyword="table"):
 def table(array: np.ndarray[Any, Any]) -> Table:
     scalar = type_of_dtype(array.dtype)
     assert isinstance(scalar, ScalarType)
+    if scalar is BOOL:
+        array = array.view(np.uint8) != 0
     return Table(scalar, array.shape, array.astype(scalar.dtype, copy=False).tobytes())
 
 

@@ -136,6 +136,8 @@ def _joined(term: Term, found: dict[Term, _Window]) -> _Window | None:
     scalar = scalar_of(term.type)
     if not isinstance(term, Op) or scalar.kind == "b":
         return None
+    if term.name == "rounded":
+        return found.get(term.args[0])
     name = "add" if term.name in ("subtract", "negative", "multiply") else term.name
     parts = [found.get(arg) for arg in term.args]
     known = [part for part in parts if part and part.operation in ("", name)]

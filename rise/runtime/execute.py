@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, Protocol, TypeAlias, TypeVar
 
 from rise.backend.plan import (
+    LARGEST_CLUSTER,
     LONGEST_MAPPED_AXIS,
     Buffer,
     Clear,
@@ -21,7 +22,8 @@ from rise.backend.plan import (
     TensorMap,
     Transfer,
 )
-from rise.ir.errors import LimitError, RiseIndexError, RiseValueError
+from rise.ir.errors import LimitError, RiseValueError
+from rise.ir.faults import fault_error
 from rise.ir.sizes import Size, substitute, variables
 from rise.ir.types import ScalarType
 
@@ -33,7 +35,6 @@ Storage = TypeVar("Storage")
 
 MOST_BLOCKS = 2**31 - 1
 MAP_BYTES = 128
-_MOST_CLUSTER = 8
 
 # Enough steps that a CUDA graph of them keeps the card busy while the host launches the next.
 LAP_STEPS = 32
@@ -90,15 +91,15 @@ def execute(plan: Plan, backend: Backend[Storage], given: Sequence[Storage], siz
         walk.clear(plan.fault, sizes)
     walk.run(plan.steps, sizes)
     if plan.fault is not None and walk.read(plan.fault):
-        raise RiseIndexError("an index is out of range for the array that it subscripts")
+        raise fault_error(plan.fault_causes)
 
 
 def check_clusters(plan: Plan) -> None:
     """A plan that was read from a file has not been through this release's checks."""
     for step in all_steps(plan.steps):
-        if isinstance(step, Launch) and step.cluster > _MOST_CLUSTER:
+        if isinstance(step, Launch) and step.cluster > LARGEST_CLUSTER:
             raise LimitError(
-                f"{step.name} has clusters of {step.cluster} blocks, and a GPU takes at most {_MOST_CLUSTER}; "
+                f"{step.name} has clusters of {step.cluster} blocks, and a GPU takes at most {LARGEST_CLUSTER}; "
                 "compile the program again with a smaller cluster"
             )
 

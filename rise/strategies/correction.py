@@ -17,6 +17,8 @@ class Estimate(NamedTuple):
     limits: tuple[float, ...]
     """The cycles that it would take if only one of `LIMITS` held it back."""
     memory_bytes: float
+    instructions: float
+    """Of one thread."""
     registers: int
     occupancy: float
     waves: float

@@ -41,14 +41,15 @@ from rise.ir.lowered import (
     Vector,
 )
 from rise.ir.nests import scan_in, scanned_axis
-from rise.ir.operators import commutes, in_order
+from rise.ir.operators import commutes
+from rise.ir.sizes import Axis
 from rise.ir.terms import Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import array_of, element_words, scalar_of, shape_of, typical_bytes, typical_elements
 from rise.rules.analysis import is_unbounded
 from rise.strategies import stencil_cost, team_cost, thread_cost
 from rise.strategies.correction import LAUNCH, Estimate
-from rise.strategies.formula_cost import bytes_fetched, bytes_touched, formula_of
+from rise.strategies.formula_cost import Formula, bytes_fetched, bytes_touched, formula_of, reduction_step
 from rise.strategies.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles. These and the shares below were fitted to products timed on a Hopper card.
@@ -61,6 +62,8 @@ CLUSTER_START = 1300
 STEP_OVERHEAD = 20
 SHARED_LATENCY = 30
 TILE_OVERHEAD = 900
+# A thread's instructions: for a step of a ring, for a descriptor, and to hand a tile to TMA.
+RING_WORK, DESCRIPTOR_WORK, BOX_WORK = 20, 3.5, 25
 
 # The share of a copy's writes to shared memory that holds up reads of it.
 WRITE_CONTENTION = 0.2
@@ -82,6 +85,8 @@ NARROW_LAUNCH = 1_000_000
 # Blocks on one multiprocessor, and registers of one thread.
 MOST_RESIDENT = 32
 MOST_REGISTERS = 255
+# What a thread uses for addresses and passing values, beside those that it holds.
+WORKING_REGISTERS = 24
 # An intermediate array that a schedule adds may be no larger than this.
 LARGEST_SCRATCH = 8 << 30
 
@@ -127,7 +132,8 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case MapAt(level=level):
             return thread_cost.tiles_in_memory(term, frame, total) if frame.sink else _units(frame, level, total)
         case Pipeline():
-            return _pipeline(term, total)
+            ring = _instructions(RING_WORK * term.producer, frame)
+            return _pipeline(term, total.then(ring)).then(_instructions(_slots(term, frame) / 2, frame))
         case FoldTiles():
             return total.times(_steps(term))
         case Store(binds) if frame.level == "grid":
@@ -163,14 +169,30 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
     return total
 
 
+def _instructions(count: float, frame: Frame) -> Usage:
+    """So many on each thread of a unit."""
+    return Usage(issue=count * frame.threads / frame.target.lanes)
+
+
+def _slots(fragment: Term, frame: Frame) -> float:
+    return math.prod(frame.shape(axes_of(fragment))) / frame.threads
+
+
 def _steps(term: FoldTiles) -> int:
     return math.prod(map(sizes.typical, step_counts(term)))
 
 
+def _registers(block: Usage) -> int:
+    """What ptxas is likely to give a thread. It sees no gain in fewer than `BASE_REGISTERS`."""
+    return max(BASE_REGISTERS, block.registers + WORKING_REGISTERS)
+
+
 def _blocks_at_once(term: MapBlocks, target: Target, block: Usage) -> int:
-    threads, registers, producer = term.threads or 0, BASE_REGISTERS + block.registers, block.startup > 0
+    threads, registers, producer = term.threads or 0, _registers(block), block.startup > 0
     most = min(MOST_REGISTERS, target.registers // threads)
-    if registers > (consumer_registers(target, threads, term.resident or 0) if producer else most):
+    if producer:
+        most = consumer_registers(target, threads, term.resident or 0)
+    if BASE_REGISTERS + block.registers > most:
         raise ScheduleError("map_blocks: its threads need too many registers")
     if block.shared_bytes > usable_shared_bytes(target, term.resident or 1):
         raise ScheduleError("map_blocks: needs too much shared memory")
@@ -203,7 +225,9 @@ def _launch(term: MapBlocks, frame: Frame, block: Usage) -> Estimate:
     limits = memory, fetching, *pipes, max(cycles - each * block.busy, 0), chain
     threads = min(at_once, each) * ((term.threads or 0) + PRODUCER_THREADS * producer)
     shares = threads / target.resident_threads, tiles / (at_once * target.multiprocessors)
-    return Estimate(total, limits, traffic, BASE_REGISTERS + block.registers, *shares, producer, together > 1)
+    taken = max(tiles / (term.resident * target.multiprocessors), 1) if term.resident else 1
+    thread = taken * block.issue * target.lanes / (term.threads or 1), _registers(block)
+    return Estimate(total, limits, traffic, *thread, *shares, producer, together > 1)
 
 
 def _bytes_held(variable: Var) -> int:
@@ -261,7 +285,9 @@ def _mma(term: Mma, frame: Frame, operands: Usage, earlier: Usage | None = None)
         local, waits = local + tiling.down * tiling.across * tiling.deep * read / SHARED_BYTES_PER_CYCLE, 0
     # A warp has one of the four tensor cores, and a warpgroup all of them.
     span = max(tensor * THREADS["warpgroup"] / primitive.threads, local) + waits
-    usage = Usage(span, tensor, operands.issue, local).then(earlier or Usage())
+    each = 1 + DESCRIPTOR_WORK * sum(isinstance(form, Descriptor) for form in (primitive.a, primitive.b))
+    issued = _instructions(tiling.down * tiling.across * tiling.deep * each, frame)
+    usage = Usage(span, tensor, operands.issue, local).then(issued).then(earlier or Usage())
     return usage._replace(registers=tiling.slots * primitive.slot_registers + operands.registers)
 
 
@@ -275,9 +301,9 @@ def _added_apart(term: AddFragment, frame: Frame, products: Usage) -> Usage:
 
 def _fragment_reduction(term: ReduceFragment, frame: Frame, fragment: Usage) -> Usage:
     reduction, width = reduction_of(term), term.size or 1
-    formula = formula_of(reduction.body, in_order(reduction).body)
+    formula = formula_of(reduction_step(reduction))
     count = math.prod(frame.shape(term.axes)) * width
-    work = thread_cost.arithmetic(formula, frame.target)[0] * (1 if commutes(reduction.op) else 3)
+    work = _fragment_work(formula, (*term.axes, term.reduced), frame.target) * (1 if commutes(reduction.op) else 3)
     issue = count * work / frame.target.lanes
     tile = fragment.then(Usage(max(issue, count / frame.threads * work * 1.5), issue=issue, registers=16))
     rest = thread_cost.arithmetic(formula_of(term.body, done=(reduction,)), frame.target)
@@ -320,13 +346,18 @@ def _copy(term: Copy, frame: Frame) -> Usage:
     return Usage(MEMORY_LATENCY + arriving / L2_BYTES_PER_CYCLE, 0, issue, local, own, arriving)
 
 
+def _fragment_work(formula: Formula, axes: Sequence[Axis], target: Target) -> float:
+    """For an element. A thread's slots share what they read of a row or a column."""
+    shared = [read for read in formula.reads if not read.free.issuperset(axis for axis in axes if axis.extent != 1)]
+    return thread_cost.arithmetic(formula, target)[0] - (thread_cost.READ_WORK - 0.25) * len(shared)
+
+
 def _epilogue(term: MapFragment, frame: Frame) -> Usage:
-    formula, tile = formula_of(term.body), dict(frame.tile)
-    work, waits = thread_cost.arithmetic(formula, frame.target)
-    count = math.prod(frame.shape(term.axes))
-    issue = count * work / frame.target.lanes / 2
+    formula, tile = formula_of(term.body), frame.ranges()
+    work = _slots(term, frame) * _fragment_work(formula, term.axes, frame.target)
+    issue, waits = _instructions(work, frame).issue, thread_cost.arithmetic(formula, frame.target)[1]
     fetched = sum(bytes_touched(read, tile) for read in formula.reads)
-    span = max(issue, count / frame.threads * work, fetched / L2_BYTES_PER_CYCLE) + waits * MEMORY_LATENCY / 2
+    span = max(issue, work * team_cost.LANE_ISSUE, fetched / L2_BYTES_PER_CYCLE) + waits * MEMORY_LATENCY / 2
     return Usage(span, issue=issue, l2_bytes=fetched)
 
 
@@ -344,4 +375,5 @@ def _write(term: AsMatrix, frame: Frame) -> Usage:
     else:
         # Each request of a fragment's layout touches 8 rows.
         local = count / 32 * (4 if place and thread_cost.is_one_access(place, axes[-1], 2) else 8)
-    return Usage(span=local + waits + TILE_OVERHEAD, local=local, l2_bytes=size)
+    work = BOX_WORK + _slots(term, frame) / 4 if term.via else _slots(term, frame) * 2
+    return Usage(span=local + waits + TILE_OVERHEAD, local=local, l2_bytes=size).then(_instructions(work, frame))

@@ -138,6 +138,10 @@ def _written(lowerer: Lowerer, program: Term) -> Strategy:
         return bind.value
 
     if isinstance(program, Lambda) and isinstance(program.body, Store):
+        # A kernel's term defines the parameters that its user does not pass.
+        further = lowerer.grouped.params[len(program.params) :]
+        own = tuple(bind for bind in program.body.binds if set(bind.variables).isdisjoint(further))
+        program = Lambda((*program.params, *further), program.body.replace(binds=own))
         with_stages(program, noted)
     values = iter(bind.value for bind in binds)
     same_stages = [bind.variables for bind in binds] == [job.frame.sink for job in lowerer.jobs]

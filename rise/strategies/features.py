@@ -20,7 +20,7 @@ COUNTS = (
     *("shared_bytes", "shared_accesses", "bank_conflicts"),
     *("operations", "f64_operations", "tensor_operations", "barriers", "branches", "launches"),
 )
-RESOURCES = ("registers", "shared_per_block", "occupancy", "waves")
+RESOURCES = ("instructions", "registers", "shared_per_block", "occupancy", "waves")
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +80,7 @@ def _launch(launch: Launch, survey: Survey, target: Target) -> tuple[Features, f
     )
     main = max(estimates, key=lambda estimate: estimate.cycles)
     counts.update(launches=1, memory_bytes=round(sum(estimate.memory_bytes for estimate in estimates)))
-    resources = main.registers, launch.shared_bytes, main.occupancy, main.waves
+    resources = round(main.instructions), main.registers, launch.shared_bytes, main.occupancy, main.waves
     values = {name: round(counts[name]) for name in COUNTS} | dict(zip(RESOURCES, resources, strict=True))
     analytic, corrected = (milliseconds(x, target) for x in (main.cycles, main.corrected(target.correction)))
     return Features(values | {"analytic_ms": analytic}, main.bound, main.predictors), corrected

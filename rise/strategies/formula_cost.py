@@ -8,19 +8,22 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
+from rise.backend.demands import counters_of
+from rise.backend.shared_tiles import CHUNK
 from rise.backend.tally import UNKNOWN_STEPS
 from rise.hardware.declarations import ThreadPrimitive
-from rise.hardware.targets import SECTOR
+from rise.hardware.targets import SECTOR, Target
 from rise.ir import sizes
-from rise.ir.accesses import memory_of, reads_in, space_of, typical_step
-from rise.ir.build import at_axes, size_of
-from rise.ir.calls import Call, Word
+from rise.ir.accesses import address, memory_of, reads_in, space_of, typical_step
+from rise.ir.build import at_axes, instantiate, size_of
+from rise.ir.calls import Call
 from rise.ir.indexed import Loop, Read, Red
-from rise.ir.operations import OPERATIONS
+from rise.ir.operators import in_order
 from rise.ir.sizes import Axis, Binary
-from rise.ir.terms import Cast, Op, Term, Var
+from rise.ir.terms import Lambda, Term, Var
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import F64, scalar_of, shape_of, typical_elements
+from rise.ir.types import scalar_of, shape_of, typical_elements
+from rise.ir.work import Work, total_work
 
 TYPICAL_LANES = 128
 
@@ -29,48 +32,58 @@ TYPICAL_LANES = 128
 class Formula:
     """The work of one loop body, or of an element outside its loops."""
 
-    operations: int
-    f64_operations: int
+    work: Work
     reads: tuple[Read, ...]
     loops: tuple[tuple[tuple[Axis, ...], Formula], ...]
 
-
-@lru_cache(maxsize=1024)
-def _loops_before(loop: Term) -> tuple[Term, ...]:
-    """The other loops that run once before `loop`, and not at each of its steps."""
-    before = postorder(*needs(loop), children=lambda term: () if isinstance(term, Red | Loop) else term.children)
-    return tuple(term for term in before if isinstance(term, Red | Loop))
+    def instructions(self, target: Target) -> float:
+        """For its arithmetic. One in f64 counts for as many as the other lanes could issue in its time."""
+        return self.work.instructions + self.work.f64 * (target.lanes / target.f64_lanes - 1)
 
 
 @lru_cache(maxsize=1024)
 def formula_of(*roots: Term, done: tuple[Term, ...] = ()) -> Formula:
-    narrow = wide = 0
-    reads, loops = [], []
+    """What a loop does not vary is counted before it, once."""
+    known = set(done)
 
-    def children(term: Term) -> tuple[Term, ...]:
-        return () if term in done else _loops_before(term) if isinstance(term, Red | Loop) else term.children
+    def children(term: Term) -> Iterable[Term]:
+        return () if term in known else (child for child in needs(term) if not isinstance(child, Lambda))
 
-    for term in postorder(*roots, children=children):
+    terms = [term for term in postorder(*roots, children=children) if term not in known]
+    work, loops = total_work(terms), []
+    for term in terms:
         match term:
-            case _ if term in done:
-                pass
-            case Op(name, args):
-                narrow += OPERATIONS[name].work
-                wide += OPERATIONS[name].work * (args[-1].type is F64)
             case Call(ThreadPrimitive(rate=rate)):
-                narrow += max(round(TYPICAL_LANES / rate), 1)
-            case Word(items):
-                narrow += len(items) - 1
-            case Cast():
-                narrow += 1
-            case Read(array) if space_of(array) != "registers":
-                reads.append(term)
-            case Red(operator, axes, body):
-                loops.append((axes, formula_of(body, operator.body, done=_loops_before(term))))
-            case Loop(axis, _, step, _, times):
+                work = work._replace(instructions=work.instructions + max(round(TYPICAL_LANES / rate), 1) - 1)
+            case Red(_, axes):
+                loops.append((axes, formula_of(reduction_step(term), done=needs(term))))
+            case Loop(axis, _, step, _, times, until):
                 counter = axis if times is None else Axis(axis.name, UNKNOWN_STEPS)
-                loops.append(((counter,), formula_of(step, done=_loops_before(term))))
-    return Formula(narrow, wide, tuple(reads), tuple(loops))
+                loops.append(((counter,), formula_of(*filter(None, (step, until)), done=needs(term))))
+    reads = (term for term in terms if isinstance(term, Read) and space_of(term.array) != "registers")
+    return Formula(work, tuple(reads), tuple(loops))
+
+
+@lru_cache(maxsize=256)
+def reduction_step(reduction: Red) -> Term:
+    """The total after one more element, as the thread that takes that element computes it."""
+    operator = in_order(reduction)
+    total = Var("#total", reduction.type)
+    return instantiate(operator.body, operator.params, (total, reduction.body))
+
+
+@lru_cache(maxsize=1024)
+def loads_of(reads: tuple[Read, ...]) -> list[Read]:
+    """One of each set of reads that lie in the same aligned 16 bytes, since nvcc joins those."""
+
+    def chunk(read: Read) -> object:
+        at, memory, count = address(read), memory_of(read.array), CHUNK // scalar_of(read.type).bytes
+        if at is None or memory is None or memory.alignment < CHUNK:
+            return read
+        offset = dict(sizes.monomials(at)).get((), 0)
+        return read if sizes.divisor_of(at - offset) % count else (read.array, at - offset % count)
+
+    return list({chunk(read): read for read in reads}.values())
 
 
 def all_reads(formula: Formula) -> list[Read]:
@@ -116,10 +129,10 @@ def _unravelled_elements(read: Read, ranges: Sequence[tuple[Axis, int, int]]) ->
 
 
 @lru_cache(maxsize=64)
-def _fetched(reads: tuple[Read, ...]) -> int:
+def _fetched(reads: tuple[Read, ...], counters: frozenset[Axis]) -> int:
     sizes_of: dict[Term, list[int]] = defaultdict(list)
     for read in reads:
-        sizes_of[read.array].append(bytes_touched(read, {}))
+        sizes_of[read.array].append(bytes_touched(read, dict.fromkeys(counters, 1)))
     total, records = 0, defaultdict(list)
     for array, own in sizes_of.items():
         shape, width, memory = shape_of(array.type), scalar_of(array.type).bytes, memory_of(array)
@@ -139,4 +152,4 @@ def _fetched(reads: tuple[Read, ...]) -> int:
 
 def bytes_fetched(launch: Term) -> int:
     """What it reads of global memory, if the caches keep all that is read again."""
-    return _fetched(tuple(reads_in(launch, "global")))
+    return _fetched(tuple(reads_in(launch, "global")), counters_of(launch))

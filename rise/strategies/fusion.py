@@ -34,6 +34,8 @@ from rise.strategies.scales import finer_index, upsampling
 from rise.strategies.stencil_tiles import WARPS, stencil_blocks
 
 MOST_STAGES = 48
+# A cut takes scratch memory, so it must gain more than the cost model can tell from a tie.
+WORTH_A_CUT = 1.05
 Reasons = dict[Name, list[str]]
 
 
@@ -118,7 +120,7 @@ class Fusion:
             return _Plan([whole])
         parts = _Plan([*self.best(first).groups, *self.best(second).groups])
         apart = f"{self._time(parts.cycles - EXTRA_LAUNCH)} in {len(parts.groups)} launches"
-        if whole.cycles + EXTRA_LAUNCH < parts.cycles:
+        if whole.cycles + EXTRA_LAUNCH < WORTH_A_CUT * parts.cycles:
             whole.reasons = [f"fuses {len(block)} stages: {self._time(whole.cycles)}, against {apart}"]
             return _Plan([whole])
         why = (

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from rise.hardware.targets import Target
 from rise.ir.indexed import Store
+from rise.ir.rounding import round_shared_products
 from rise.ir.terms import Lambda
 from rise.strategies.axis_orders import reorder_axes
 from rise.strategies.fusion import fuse_stencils
@@ -42,5 +43,5 @@ def group(program: Lambda, target: Target, fuse: bool = True) -> tuple[Lambda, N
         stages = fuse_stencils(stages, target, notes.groups, fuse)
         return reorder_axes(narrow_stores(merge_kernels(stages), notes), notes.groups, notes.stored)
 
-    named, names = with_canonical_names(program.replace(body=grouped(program.body)))
+    named, names = with_canonical_names(program.replace(body=grouped(round_shared_products(program.body))))
     return named, Notes._make({names[x]: note for x, note in own.items() if x in names} for own in notes)

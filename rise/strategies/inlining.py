@@ -15,12 +15,12 @@ from rise.ir.indexed import Bind, Combine, Gen, Loop, Prefix, Read, Red, Store
 from rise.ir.lowered import AsArrays
 from rise.ir.nests import SHORT_LOOP, scan_in, scanned_axis
 from rise.ir.normalise.stages import is_view
-from rise.ir.operations import OPERATIONS
 from rise.ir.sizes import Axis, Size, product, trips
 from rise.ir.stencils import is_windowed
 from rise.ir.terms import Name, Op, Term, Var
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import ArrayType, scalar_of, shape_of, typical_elements
+from rise.ir.work import work_of
 from rise.strategies.merging import MOST_REDUCTIONS
 from rise.strategies.scan_placing import aligned_scan
 
@@ -85,7 +85,7 @@ class _Access:
 class _Origin:
     """What it takes to compute an element afresh from arrays that are stored anyway."""
 
-    work: dict[Term, int] = field(default_factory=dict)
+    work: dict[Term, float] = field(default_factory=dict)
     elements: int = 1
     reduced: int = 0
     """The elements of the largest of those arrays that a long loop computes."""
@@ -137,7 +137,7 @@ class _Inlining:
         origin, parts = _Origin(), list(postorder(bind.value.body))
         for term in parts:
             if isinstance(term, Op | Read):
-                origin.work[term] = OPERATIONS[term.name].work if isinstance(term, Op) else 0
+                origin.work[term] = work_of(term).instructions
             if isinstance(term, Read):
                 earlier = self.origins.get(term.array) or _stored_origin(term, term.array)
                 origin.sources = _largest(origin.sources | earlier.sources)
@@ -187,7 +187,7 @@ class _Inlining:
         cheap = len(copies) * work <= scale * WORK_OF_A_STORE and readers <= scale * MOST_READERS
         if len(copies) <= 1 or is_free or cheap:
             return None
-        return f"about {work} operations at each of its {len(copies)} reads would cost more than storing it"
+        return f"about {work:.0f} operations at each of its {len(copies)} reads would cost more than storing it"
 
     def _is_epilogue(self, variable: Var, array: Term | Axis) -> bool:
         """Whether storing `variable` saves storing `array`, which a long loop computes for it alone."""

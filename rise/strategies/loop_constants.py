@@ -7,9 +7,9 @@ import itertools
 from rise.ir.build import substitute
 from rise.ir.indexed import Bind, Gen, Loop, Store
 from rise.ir.nests import loops_once
-from rise.ir.operations import OPERATIONS
-from rise.ir.terms import Name, Op, Term, free_in
+from rise.ir.terms import Name, Term, free_in
 from rise.ir.traverse import postorder
+from rise.ir.work import total_work
 
 MOST_WORK = 25
 
@@ -24,7 +24,7 @@ def move_constants_into_loops(store: Store) -> Store:
             sources = itertools.islice(
                 postorder(bind, children=lambda x: map(constants.__getitem__, x.free)), MOST_WORK
             )
-            if sum(OPERATIONS[x.name].work for x in postorder(bind, *sources) if isinstance(x, Op)) <= MOST_WORK:
+            if total_work(postorder(bind, *sources)).instructions <= MOST_WORK:
                 constants.update(dict.fromkeys(bind.variables, bind))
         elif isinstance(value, Loop) and isinstance(value.step, Store) and bind.variables:
             bind = bind.replace(value=value.replace(step=_with_own(value.step, constants, bind.variables[0].name)))

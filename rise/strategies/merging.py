@@ -11,6 +11,7 @@ from rise.ir.build import as_one, at_axes, instantiate, items, replace, size_of
 from rise.ir.indexed import Bind, Gen, Prefix, Read, Red, Store
 from rise.ir.nests import SHORT_LOOP, loops_once, reductions_once
 from rise.ir.operators import side_by_side
+from rise.ir.rounding import rounded
 from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Term, Var, free_in
 from rise.ir.traverse import postorder
@@ -145,8 +146,10 @@ def _together(earlier: Bind, later: Bind, readers: Counter[object]) -> Bind | No
         if read.array in results
         and (read.indices == at_axes(first.axes) or (along_rows and _is_in_row(read, first.axes)))
     ]
-    body = replace(body, {read: instantiate(results[read.array], first.axes, read.indices) for read in reads})
     wanted = [variable for variable in earlier.variables if readers[variable] > (variable in second.free)]
+    # Other kernels read a stored product rounded.
+    seen = results | {variable: rounded(results[variable]) for variable in wanted}
+    body = replace(body, {read: instantiate(seen[read.array], first.axes, read.indices) for read in reads})
     values = (*(results[variable] for variable in wanted), *items(body))
     merged = Gen(first.axes, as_one(values))
     fits = merged.free.isdisjoint(earlier.variables) and _has_one_schedule(merged)

@@ -17,13 +17,14 @@ from rise.ir.accesses import memory_of, space_of
 from rise.ir.indexed import WARP, Gen, Read, Red
 from rise.ir.lowered import Overlap, Stream
 from rise.ir.nests import global_reads
-from rise.ir.operations import OPERATIONS
 from rise.ir.reach import is_affine
 from rise.ir.sizes import Axis
 from rise.ir.stencils import fused_stages
-from rise.ir.terms import Cast, Const, Idx, Op, Term
+from rise.ir.terms import Const, Idx, Op, Term
 from rise.ir.traverse import postorder
-from rise.ir.types import F64, element_bytes, element_words, leaf_types, scalar_of
+from rise.ir.types import element_bytes, element_words, leaf_types, scalar_of
+from rise.ir.work import total_work
+from rise.strategies.formula_cost import Formula, reduction_step
 from rise.strategies.team_cost import LANE_ISSUE
 from rise.strategies.thread_cost import DEPENDENT_ISSUE
 from rise.strategies.usage import BARRIER, MEMORY_LATENCY, Usage
@@ -34,36 +35,26 @@ POINT_WORK, STEP_WORK = 12, 10
 
 @lru_cache(maxsize=1024)
 def _operations(gen: Gen, target: Target) -> dict[tuple[str, frozenset[Axis]], float]:
-    """Instructions of each kind, by the axes along which they vary. A multiply that feeds an add is free."""
+    """Instructions of each kind, by the axes along which they vary."""
     counts: dict[tuple[str, frozenset[Axis]], float] = defaultdict(float)
-    terms = list(postorder(gen.body, children=lambda x: (x.body,) if isinstance(x, Red) else x.children))
-    sums = (x for x in terms if isinstance(x, Red) or (isinstance(x, Op) and x.name in ("add", "subtract")))
-    products = {next((y for y in x.children if isinstance(y, Op) and y.name == "multiply"), None) for x in sums}
+    arithmetic: dict[frozenset[Axis], list[Term]] = defaultdict(list)
     positional: set[Term] = set()
-    for term in terms:
+    for term in postorder(gen.body, children=lambda x: (reduction_step(x),) if isinstance(x, Red) else x.children):
         if isinstance(term, Idx | Const) or (isinstance(term, Op) and positional.issuperset(term.args)):
             positional.add(term)
-        axes, kind, work = frozenset(name for name in term.free if isinstance(name, Axis)), "arithmetic", 0.0
+        axes = frozenset(name for name in term.free if isinstance(name, Axis))
         match term:
             case Op(name, args) if args[0] in positional and (name == "where" or term in positional):
-                kind, work = "border", 1
-            case Op(name, args) if term not in products:
-                work = _work_of(name, args) * (target.lanes / target.f64_lanes if args[-1].type is F64 else 1)
-            case Red(operator, reduced):
-                axes, work = axes.union(reduced), len(list(postorder(operator.body))) / 3
-            case Cast(value):
-                work = 2 if scalar_of(term.type).kind != scalar_of(value.type).kind else 0.5
+                counts["border", axes] += 1
             case Idx(index) if not is_affine(index):
-                kind, work = "border", 3
+                counts["border", axes] += 3
             case Read(array) if not axes.isdisjoint(gen.axes):
-                kind, work = space_of(array) or "", 1
-        counts[kind, axes] += work
+                counts[space_of(array) or "", axes] += 1
+            case _:
+                arithmetic[axes].append(term)
+    for axes, terms in arithmetic.items():
+        counts["arithmetic", axes] = Formula(total_work(terms), (), ()).instructions(target)
     return dict(counts)
-
-
-def _work_of(name: str, args: tuple[Term, ...]) -> int:
-    by_constant = name in ("floor_divide", "remainder") and not args[1].children and scalar_of(args[0].type).kind != "f"
-    return 6 if by_constant else OPERATIONS[name].work
 
 
 def _instructions(gen: Gen, patch: Mapping[Axis, int], target: Target) -> dict[str, float]:
@@ -96,7 +87,7 @@ def overlap(term: Overlap, frame: Frame) -> Usage:
         warps = frame.threads / WARP
         total = total.then(Usage(span, issue=work * frame.threads / frame.target.lanes, local=turns * accesses * warps))
     moved = loaded + math.prod(frame.shape(stage.gen.axes)) * _bytes(stage.gen)
-    return total._replace(l2_bytes=moved, incoming_bytes=moved, registers=16).no_faster_than_pipes()
+    return total._replace(l2_bytes=moved, incoming_bytes=moved).no_faster_than_pipes()
 
 
 def _pieces(array: Term, length: int, after: int) -> int:

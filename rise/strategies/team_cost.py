@@ -16,16 +16,18 @@ from rise.ir.lowered import Spread, Sweep
 from rise.ir.nests import reductions_once, scan_in, steady_parts
 from rise.ir.operators import commutes
 from rise.ir.sizes import Axis
-from rise.ir.terms import Term, free_in
+from rise.ir.terms import Op, Term, free_in
 from rise.ir.types import element_words, scalar_of
 from rise.rules.folding import LONGEST_FOLD
-from rise.strategies.formula_cost import all_reads, bytes_touched, formula_of, touched
+from rise.strategies.formula_cost import all_reads, bytes_touched, formula_of, loads_of, touched
 from rise.strategies.team_shapes import team_loops
-from rise.strategies.thread_cost import INDEX_WORK, arithmetic, written
+from rise.strategies.thread_cost import INDEX_WORK, READ_WORK, arithmetic, written
 from rise.strategies.usage import BARRIER, MEMORY_LATENCY, Usage
 
 # Cycles between a lane's instructions, whose neighbours in a run seldom wait for each other; and for a shuffle.
 LANE_ISSUE, SHUFFLE = 2, 25
+# Instructions for a batch of turns, besides those for its addresses.
+BATCH_WORK = 5
 
 
 def teams(binds: Sequence[Bind], last: Spread | Sweep, frame: Frame) -> Usage:
@@ -45,7 +47,10 @@ def teams(binds: Sequence[Bind], last: Spread | Sweep, frame: Frame) -> Usage:
     held = row * max((sum(element_words(variable.type) for variable in variables) for variables in live), default=0)
     unique = sum(max(sizes) for sizes in block.moved.values())
     again = sum(sum(sizes) - max(sizes) for sizes in block.moved.values())
-    registers = max(held + block.loaded * (len(block.moved) > 2), block.loaded) + total.registers
+    steady = {part for axes, formula in loops if axes for part in steady_parts(formula, axes)}
+    held += block.width * sum(element_words(part.type) for part in steady if isinstance(part, Read | Op))
+    # Loads that are only under way add none: ptxas starts them later instead.
+    registers = held + total.registers
     usage = total._replace(
         l2_bytes=unique + again, incoming_bytes=unique + again, reread_bytes=again, registers=registers
     )
@@ -60,7 +65,6 @@ class _Block:
         self.own = [axis for axis in tile.axes if axis not in lanes_axes(tile)]
         self.moved: dict[Term, list[int]] = {}
         """For each array, the bytes that each loop takes of it."""
-        self.loaded = 0
 
     def turns(self, axes: tuple[Axis, ...]) -> int:
         return max(sizes.typical(self.team.turns_over(math.prod(self.frame.shape(axes)))), 1)
@@ -79,22 +83,23 @@ class _Block:
             raise ScheduleError("map_teams: a lane's loop is too long")
         work, waits = arithmetic(formula, self.frame.target)
         accesses = [read for read in all_reads(formula) if space_of(read.array) == "global"]
-        self.loaded = max(self.loaded, min(turns, self.team.turns) * sum(self._words(read) for read in accesses))
-        accesses += [x for variable in self.frame.sink if writes and (x := written(variable, self.tile.axes))]
-        tile, moved = dict(self.frame.block_tile), dict[Term, int]()
+        results = [x for variable in self.frame.sink if writes and (x := written(variable, self.tile.axes))]
+        accesses, stores = accesses + results, sum(self._accesses(result, axes) for result in results)
+        batches = -(-turns // self.team.turns)
+        tile, moved = self.frame._replace(tile=self.frame.block_tile).ranges(), dict[Term, int]()
         for read in accesses:
             moved[read.array] = max(moved.get(read.array, 0), bytes_touched(read, tile))
         for array, size in moved.items():
             self.moved.setdefault(array, []).append(size)
-        saved = sum(2 - 2 / self.length for read in formula.reads)
+        saved = sum(READ_WORK - self._accesses(read, axes) / self.length for read in loads_of(formula.reads))
         if self.width > 1 and axes:
             own_work, _ = arithmetic(
                 formula_of(body, done=(*done, *steady_parts(body, self.own[-1:]))), self.frame.target
             )
             saved = max(saved, (work - own_work) * (1 - 1 / self.width))
         usage = self._of_lanes(
-            turns * (self.length * (work + 1 - saved) + INDEX_WORK),
-            MEMORY_LATENCY * (-(-turns // self.team.turns) * min(waits, 1) + turns * self.length * max(waits - 1, 0)),
+            turns * (self.length * (work - saved) + stores) + batches * (BATCH_WORK + 3 * len(moved)),
+            MEMORY_LATENCY * (batches * min(waits, 1) + turns * self.length * max(waits - 1, 0)),
         )
         lines = turns * sum(self._lines(read, axes) for read in accesses) * self.frame.threads / WARP
         return usage._replace(local=lines)
@@ -104,12 +109,17 @@ class _Block:
 
     def _lines(self, read: Read, axes: tuple[Axis, ...]) -> float:
         """The cache lines that a warp's accesses touch in a turn."""
-        group, ends = self.team.group, [*axes[-1:], *self.own[-1:]]
+        group = self.team.group
         lanes = [(axis, group, self.team.run) for axis in axes[-1:]] + [
             (x, WARP // group, self.width) for x in self.own[-1:]
         ]
+        return touched(read, lanes, LINE) * self._accesses(read, axes)
+
+    def _accesses(self, read: Read, axes: tuple[Axis, ...]) -> int:
+        """The instructions that move a lane's run."""
+        ends = [*axes[-1:], *self.own[-1:]]
         step = typical_step(read, ends[-1] if self.width > 1 else ends[0]) if ends else 0
-        return touched(read, lanes, LINE) * (self.length if step > 1 else -(-self._words(read) // 4))
+        return self.length if step > 1 else -(-self._words(read) // 4)
 
     def meeting(self, reduction: Red) -> Usage:
         """Lanes meet once, or at each turn if their order matters."""
@@ -124,12 +134,15 @@ class _Block:
         )
         chain = self.team.teams * self.width * WARP / self.frame.threads
         waits = MEMORY_LATENCY * (1 + 2 * math.ceil(chain)) * self.frame.chained
+        # Each level of shuffles chooses whether to combine, and each turn finds its own points.
+        choices = levels * element_words(scan.type) * (self.team.group > 1)
+        usage = usage.then(self._of_lanes(turns * (choices + INDEX_WORK)))
         held = min(turns, self.team.turns) * self.length * element_words(scan.type)
-        return usage._replace(span=usage.span + waits, registers=max(held - self.loaded, 0) + usage.registers)
+        return usage._replace(span=usage.span + waits, registers=held + usage.registers)
 
     def _combining(self, reduction: Red, shuffles: int, through_shared: int, more: int = 0) -> Usage:
         size, (work, _) = element_words(reduction.type), arithmetic(formula_of(reduction.op.body), self.frame.target)
         moves = self.width * (shuffles + through_shared) * size
         waits = SHUFFLE * min(shuffles, 10) + BARRIER * bool(through_shared)
         usage = self._of_lanes(moves + self.width * (shuffles + through_shared + more) * work, waits, moves)
-        return usage._replace(registers=(self.width - 1) * size)
+        return usage._replace(registers=self.width * size * (self.width > 1))

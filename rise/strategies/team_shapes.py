@@ -24,6 +24,7 @@ from rise.ir.types import element_words, leaf_types, scalar_of
 from rise.rules.analysis import is_unbounded
 from rise.rules.tiling import UNROLLED_STEPS
 from rise.strategies.aims import Aim, Proposal, extent_of
+from rise.strategies.formula_cost import reduction_step
 
 THREADS = 256
 # What a lane holds of a row, and what it has under way, in 32-bit words.
@@ -38,7 +39,7 @@ def team_loops(tile: Spread | Sweep) -> list[tuple[tuple[Axis, ...], Term]]:
     along = lanes_axes(tile)
     if scan := scan_in(tile.body):
         return [(along, instantiate(scan.body, scan.axes, at_axes(along))), (along, tile.body)]
-    return [*((reduction.axes, reduction.body) for reduction in reductions_once(tile.body, along)), (along, tile.body)]
+    return [*((x.axes, reduction_step(x)) for x in reductions_once(tile.body, along)), (along, tile.body)]
 
 
 def team_blocks(term: MapBlocks, tile: Spread | Sweep, target: Target, is_wide: bool) -> Iterator[Proposal]:

@@ -13,21 +13,22 @@ from rise.backend.shared_tiles import CHUNK
 from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
 from rise.ir.accesses import address, memory_of, reads_in, space_of, typical_step
-from rise.ir.build import at_axes, commutative_name
+from rise.ir.build import at_axes
 from rise.ir.calls import Call
 from rise.ir.indexed import THREADS, WARP, Gen, Read, Red
 from rise.ir.lowered import MapAt, Vector
 from rise.ir.nests import steady_parts
 from rise.ir.sizes import Axis
 from rise.ir.stencils import is_windowed
-from rise.ir.terms import Idx, Op, Term
+from rise.ir.terms import Idx, Term
 from rise.ir.types import scalar_of, shape_of
-from rise.strategies.formula_cost import Formula, all_reads, bytes_touched, formula_of, touched
+from rise.strategies.formula_cost import Formula, all_reads, bytes_touched, formula_of, loads_of, touched
 from rise.strategies.usage import MEMORY_LATENCY, Usage
 
 DEPENDENT_ISSUE = 4
 LOADS_IN_FLIGHT = 8
-INDEX_WORK = 6
+# Instructions to find a run of elements, for a read with its address, and for a step of a loop that nvcc unrolls.
+INDEX_WORK, READ_WORK, STEP_WORK = 6, 2, 0.25
 # An estimate: the share of an array that each further tap of a window fetches again.
 TAP_MISSES = 0.2
 
@@ -37,12 +38,12 @@ Lanes = list[tuple[Axis, int, int]]
 
 def arithmetic(formula: Formula, target: Target) -> tuple[float, float]:
     """One thread's instructions, and its waits for memory."""
-    work = formula.operations + formula.f64_operations * (target.lanes / target.f64_lanes - 1) + 2 * len(formula.reads)
+    work = formula.instructions(target) + READ_WORK * len(loads_of(formula.reads))
     waits = float(any(space_of(read.array) == "global" for read in formula.reads))
     for axes, inner in formula.loops:
         steps = sizes.trips(axes)
         inner_work, inner_waits = arithmetic(inner, target)
-        work += steps * (inner_work + 1)
+        work += steps * (inner_work + STEP_WORK)
         waits += -(-steps // LOADS_IN_FLIGHT) * inner_waits
     return work, waits
 
@@ -57,7 +58,18 @@ def elements(term: Gen | Vector, frame: Frame) -> Usage:
         # What the elements of a run have in common is computed once.
         own, _ = arithmetic(formula_of(term.body, done=_common(term)), target)
         work -= (count - 1) * (arithmetic(formula_of(term.body), target)[0] - own)
+        loads = loads_of(formula_of(term.body).reads)
+        work -= count * sum(_saved_in_a_run(read, term.axes[-1], frame) for read in loads)
     return Usage(work * DEPENDENT_ISSUE + runs * waits * MEMORY_LATENCY, issue=work * frame.threads / target.lanes)
+
+
+def _saved_in_a_run(read: Read, along: Axis, frame: Frame) -> float:
+    """Of the instructions for each element. Neighbours share an address, and if they are aligned, a load."""
+    if along not in read.free or not all(isinstance(index, Idx) for index in read.indices):
+        return 0
+    width = min(frame.size(along), CHUNK // scalar_of(read.type).bytes)
+    is_wide = space_of(read.array) == "global" and is_one_access(read, along, width)
+    return READ_WORK - (1 / width if is_wide else 1)
 
 
 @lru_cache(maxsize=64)
@@ -82,10 +94,8 @@ def register_tile(term: Gen, frame: Frame) -> Usage:
             held += count * (together if last is depth else 1) * -(-scalar_of(read.type).bytes // 4)
         else:
             far += count
-    # A multiply joins the add after it, and a primitive may take the total itself.
-    body, sums = term.body.body, commutative_name(term.body.op) == "add"
-    joined = isinstance(body, Call) or (sums and isinstance(body, Op) and body.name in ("multiply", "absolute"))
-    operations = max(step.operations - joined, 1) + step.f64_operations / 2 * (target.lanes / target.f64_lanes - 1)
+    # A primitive may take the total itself.
+    operations = max(step.instructions(target) - isinstance(term.body.body, Call), 1)
     work = steps * (slots * operations + loads + 2 * far + 2)
     return Usage(
         span=work * 1.5 + bool(far) * steps * MEMORY_LATENCY / 2,
@@ -105,7 +115,7 @@ def tiles_in_memory(term: MapAt, frame: Frame, unit: Usage) -> Usage:
     # Turns without loops in them are unrolled, and overlap.
     total = unit.times(tiles, 1 + (-(-tiles // units) - 1) / (1 if formula.loops else LOADS_IN_FLIGHT / 2))
     writes = [read for variable in frame.sink if (read := written(variable, term.axes))]
-    tile, moved = dict(frame.tile), dict[Term, int]()
+    tile, moved = frame.ranges(), dict[Term, int]()
     for read in (*all_reads(formula), *writes):
         if space_of(read.array) == "global":
             moved[read.array] = max(moved.get(read.array, 0), bytes_touched(read, tile))
@@ -118,19 +128,19 @@ def tiles_in_memory(term: MapAt, frame: Frame, unit: Usage) -> Usage:
     asked = (tiles * math.prod(shape) / WARP * touched(read, lanes, SECTOR) * SECTOR for read in crosswise)
     again: float = sum(max(size - bytes_touched(read, tile), 0) for read, size in zip(crosswise, asked, strict=True))
     # So do reads of an array's neighbouring elements.
-    again += sum(TAP_MISSES * (taps - 1) * moved.get(array, 0) for array, taps in _taps(body).items())
+    again += sum(TAP_MISSES * (taps - 1) * moved.get(array, 0) for array, taps in _taps(body, frame.counters).items())
     total = total._replace(local=total.local + lines, l2_bytes=traffic, incoming_bytes=traffic, reread_bytes=again)
     return total.no_faster_than_pipes()
 
 
 @lru_cache(maxsize=64)
-def _taps(tile: Gen | Vector) -> dict[Term, int]:
+def _taps(tile: Gen | Vector, counters: frozenset[Axis]) -> dict[Term, int]:
     """How many times each element is read, of the arrays that are read through windows."""
-    reads = defaultdict(list)
+    reads, outer = defaultdict(list), counters.union(tile.axes)
     for read in reads_in(tile.body, "global"):
         reads[read.array].append((read, tile.axes))
     return {
-        array: sum(sizes.trips(x for x in read.free.difference(tile.axes) if isinstance(x, Axis)) for read, _ in own)
+        array: sum(sizes.trips(x for x in read.free - outer if isinstance(x, Axis)) for read, _ in own)
         for array, own in reads.items()
         if is_windowed(own)
     }

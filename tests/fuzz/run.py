@@ -4,7 +4,6 @@ import argparse
 import multiprocessing
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -14,21 +13,13 @@ from functools import partial
 
 import numpy as np
 from fuzz_checks import Failure, assert_matches, step
+from fuzz_nvcc import check_with_nvcc
 from fuzz_runs import CHUNK, check_chunk
 from fuzz_schedules import Case
 
 import rise
 from rise.runtime import cache
 from rise.runtime.device import current_target
-
-
-def _check_with_nvcc(kernel):
-    with tempfile.TemporaryDirectory() as folder:
-        with open(f"{folder}/kernel.cu", "w") as file:
-            file.write(kernel.source)
-        command = ["nvcc", "-std=c++17", "-cubin", f"-arch={kernel.plan.arch}", "kernel.cu"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0 and "warning" not in done.stderr, done.stderr
 
 
 def _check_variants(case, target, variants, nvcc, seconds):
@@ -65,7 +56,7 @@ def _check_variants(case, target, variants, nvcc, seconds):
             assert_matches(rise.evaluate(kernel.term, *host), expected)
     if nvcc and shutil.which("nvcc"):
         with step("nvcc"):
-            _check_with_nvcc(kernel)
+            check_with_nvcc(kernel)
     with step("timing"):
         assert seconds is None or taken < seconds, f"compiling took {taken:.1f} s"
     return kernels

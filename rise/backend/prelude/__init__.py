@@ -77,3 +77,11 @@ def with_host_bodies(source: str, bodies: str) -> str:
     present = _defined(head.rpartition("#endif\n")[2])
     missing = [each.text for each in _needed_by(bodies + kernels) if each.portable and present.isdisjoint(each.names)]
     return f"{head}{''.join(missing)}{bodies}\n{kernels}"
+
+
+def with_device_definition(source: str, name: str) -> str:
+    """`source`, with a wrapper of PTX at the end of its prelude's part for the device, unless it has that already."""
+    head, _, kernels = source.rpartition(_END)
+    on_device, end, portable = head.rpartition("#endif\n")
+    missing = (each.text for each in _DEFINITIONS if name in each.names - _defined(on_device))
+    return f"{on_device}{''.join(missing)}{end}{portable}{_END}{kernels}"

@@ -5,6 +5,23 @@ DEVICE f16 to_f16(f32 x) { f16 r; asm("cvt.rn.f16.f32 %0, %1;" : "=h"(r.bits) : 
 
 DEVICE bf16 to_bf16(f32 x) { bf16 r; asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(r.bits) : "f"(x)); return r; }
 
+// ptxas 12.8 to 13.3 does not wrap the 16-bit negation of -32768. This keeps nvcc from narrowing arithmetic to that.
+template <class Int> DEVICE i16 wrap_i16(Int x) {
+  i16 r;
+  asm("cvt.s16.s32 %0, %1;" : "=h"(r) : "r"(i32(x)));
+  return r;
+}
+
+// From sm_90 on, ptxas 12.8 to 13.3 drops the negation of an operand when it joins two minima or maxima into one
+// instruction. It joins none through this permutation, which moves no byte.
+template <class Int> DEVICE Int isolated(Int x) {
+  u32 word = x;
+#if __CUDA_ARCH__ >= 900
+  asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(word));
+#endif
+  return Int(word);
+}
+
 template <class Half> DEVICE u32 pack(Half low, Half high) {
   u32 r;
   asm("mov.b32 %0, {%1, %2};" : "=r"(r) : "h"(low.bits), "h"(high.bits));

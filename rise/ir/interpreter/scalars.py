@@ -47,6 +47,7 @@ _NOT_UFUNCS: dict[str, Function] = {
     "rsqrt": lambda x: 1 / np.sqrt(x, dtype=np.float64),
     "mantissa": lambda x: np.frexp(x)[0],
     "exponent": lambda x: np.frexp(x)[1],
+    "rounded": np.positive,
     "round_tf32": _round_tf32,
     "truncate_tf32": _truncate_tf32,
 }

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from rise.backend.plan import Buffer, Launch, Plan
+from rise.backend.plan import LARGEST_CLUSTER, Buffer, Launch, Plan
 from rise.ir.errors import DeviceError, ShapeError
 from rise.ir.sizes import Symbol
 from rise.ir.types import ScalarType
@@ -18,7 +18,7 @@ from rise.runtime.emulator.memory import Allocation, Array
 from rise.runtime.execute import MAP_BYTES, Argument, MapArgument, concrete_all, execute
 from rise.runtime.forks import hold_across_forks
 
-_MOST_THREADS, _MOST_CLUSTER, _MOST_SHARED_BYTES = 1024, 8, 227 * 1024
+_MOST_THREADS, _MOST_SHARED_BYTES = 1024, 227 * 1024
 # What `shared_memory()` may lose in aligning.
 _SHARED_SLACK = 1024
 
@@ -140,7 +140,7 @@ def _encode(argument: Argument[Allocation]) -> bytes:
 def _check_limits(launch: Launch, blocks: int) -> None:
     for what, value, least, most in (
         ("threads in a block", launch.threads, 1, _MOST_THREADS),
-        ("blocks in a cluster", launch.cluster, 1, _MOST_CLUSTER),
+        ("blocks in a cluster", launch.cluster, 1, LARGEST_CLUSTER),
         ("bytes of shared memory", launch.shared_bytes, 0, _MOST_SHARED_BYTES),
     ):
         if not least <= value <= most:

@@ -57,6 +57,10 @@ f32 ldexpf(f32, int);
 f64 ldexp(f64, int);
 f64 frexp(f64, int*);
 }
+#define EMU_ROUNDED(name, symbol) \
+  DEVICE f32 __f##name##_rn(f32 a, f32 b) { return a symbol b; } \
+  DEVICE f64 __d##name##_rn(f64 a, f64 b) { return a symbol b; }
+EMU_ROUNDED(add, +) EMU_ROUNDED(sub, -) EMU_ROUNDED(mul, *)
 DEVICE f32 rsqrtf(f32 x) { return 1 / sqrtf(x); }
 DEVICE f64 rsqrt(f64 x) { return 1 / sqrt(x); }
 

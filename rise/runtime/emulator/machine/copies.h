@@ -85,7 +85,7 @@ void tma_load(u32 destination, const TensorMap* map, u32 barrier_address, u32 bl
     Block& block = block_of_rank(target, "a TMA load");
     Barrier& barrier = barrier_at(block, barrier_address, "a TMA load");
     for (const Chunk& chunk : chunks) {
-      write_shared(*current, block, chunk.shared, 16, barrier.loads, "a TMA load");
+      begin_async_write(block, chunk.shared, barrier.loads);
       memset(block.shared + chunk.shared, 0, 16);
       if (chunk.bytes) memcpy(block.shared + chunk.shared, chunk.global, chunk.bytes);
     }

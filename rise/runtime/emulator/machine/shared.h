@@ -1,6 +1,8 @@
 // Shared memory, with a race detector. Two accesses to one byte, of which one writes, must be ordered by barriers,
 // whatever order the threads happened to run in. A copy writes until its wait, so an early access is a race too.
 #pragma once
+#include <algorithm>
+
 #include "state.h"
 
 namespace emu {
@@ -129,7 +131,31 @@ static void update_shared(const Thread& writer, u32 offset, u32 bytes) {
   for (Cell& cell : cells_at(*writer.block, offset, bytes)) cell.atomic = true;
 }
 
-void async_proxy_fence() { current->release(fenced); }
+void async_proxy_fence() {
+  current->fences.push_back(current->now.time);
+  current->known_at_fence = current->known;
+  current->release(fenced);
+}
+
+// Whether a fence lies between a thread's access and now: one of that thread's, or one of the current thread's.
+static bool is_fenced(Stamp access) {
+  if (current->known_at_fence && current->known_at_fence->covers(access)) return true;
+  const std::vector<u32>& fences = threads[access.actor].fences;
+  const auto next = std::lower_bound(fences.begin(), fences.end(), access.time);
+  return next != fences.end() && current->is_after({access.actor, *next});
+}
+
+// A barrier alone does not order a TMA load after the loads and stores of threads.
+static void begin_async_write(Block& block, u32 offset, Stamp stamp) {
+  Stamp unfenced;
+  for (const Cell& cell : cells_at(block, offset, 16))
+    for (const Stamp access : {cell.write, cell.read, cell.earlier_read})
+      if (access.time && is_thread(access.actor) && !is_fenced(access)) unfenced = access;
+  write_shared(*current, block, offset, 16, stamp, "a TMA load");
+  if (unfenced.time)
+    fail("lacks an async_proxy_fence: a TMA load writes byte %u of shared memory, which thread %u has used", offset,
+         unfenced.actor % launch.threads);
+}
 
 // wgmma and TMA stores read 16-byte chunks from their issue to their wait.
 static void begin_async_read(const Thread& reader, u32 offset, const char* access) {

@@ -74,6 +74,8 @@ struct Thread {
   const void* request;   // its operands in a collective instruction
   u32 polls;
   Groups<Chunk> cp_asyncs, tma_stores;
+  std::vector<u32> fences;  // the time of each of its async_proxy_fences
+  Clock known_at_fence;     // what came before the last of them
 
   bool is_after(Stamp stamp) const { return stamp.actor == now.actor ? stamp.time <= now.time : known->covers(stamp); }
 
