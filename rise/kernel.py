@@ -16,8 +16,9 @@ from rise.ir.errors import RiseTypeError
 from rise.ir.indexed import Bind, Store
 from rise.ir.terms import Lambda, Term, table
 from rise.ir.values import leaves_of
+from rise.lang.arithmetic import Arithmetic
 from rise.lang.captures import blanked
-from rise.lang.narrowing import Narrowing
+from rise.lang.formulas import passed_terms
 from rise.runtime.arrays import DeviceArray, to_device
 from rise.runtime.describe import remember, signature
 from rise.runtime.executable import Call
@@ -38,12 +39,12 @@ class Kernel:
         self,
         compiled: Compiled,
         captured: Sequence[Any] = (),
-        narrowings: Sequence[Narrowing] = (),
+        arithmetic: Arithmetic = Arithmetic(),  # noqa: B008
         program: Lambda | None = None,
     ) -> None:
         """`program` is the traced term, which tells what of the captured arrays need not travel with the kernel."""
         self._program = program
-        self._compiled, self._captured, self._narrowings = compiled, tuple(captured), tuple(narrowings)
+        self._compiled, self._captured, self._arithmetic = compiled, tuple(captured), arithmetic
         self._calls: dict[Hashable, Call] = {}
         self.measured_ms: float | None = None
         """Its time on this machine's card, once it has been measured."""
@@ -98,15 +99,16 @@ class Kernel:
     def term(self) -> Term:
         """The lowered term: a function of the program's own arguments."""
         term = self._compiled.term
-        if not self._captured:
-            return term
+        own = len(self._compiled.parameters)
         assert isinstance(term, Lambda) and isinstance(term.body, Store)
-        own = len(term.params) - len(self._captured)
+        if len(term.params) == own:
+            return term
         unpacked = {bind.value: bind.variables for bind in term.body.binds}
         variables = [variable for param in term.params[own:] for variable in unpacked.get(param, (param,))]
-        tables = [Bind((v,), table(leaf)) for v, leaf in zip(variables, self._captured_leaves(), strict=True)]
+        values = [*passed_terms(self._arithmetic, term.params[:own]), *map(table, self._captured_leaves())]
+        given = [Bind((variable,), value) for variable, value in zip(variables, values, strict=True)]
         binds = [bind for bind in term.body.binds if bind.value not in term.params[own:]]
-        return Lambda(term.params[:own], term.body.replace(binds=(*tables, *binds)))
+        return Lambda(term.params[:own], term.body.replace(binds=(*given, *binds)))
 
     def __call__(self, /, *args: Any, out: Any = None, **named: Any) -> Any:
         names = self._compiled.parameters
@@ -120,28 +122,24 @@ class Kernel:
 
     def bound(self, args: tuple[Any, ...]) -> Call:
         """The quickest way to call it with any arguments that have the signature of these."""
-        captured, narrowings = self._captured, self._narrowings
-        call = self._compiled.executable.bound(args + captured)
-
-        def checked(args: tuple[Any, ...], out: Any) -> Any:
-            for narrowing in narrowings:
-                narrowing.check(args)
-            return call(args + captured, out)
-
-        return checked if captured or narrowings else call
+        captured, arithmetic = self._captured, self._arithmetic
+        call = self._compiled.executable.bound(args + arithmetic.stand_ins() + captured)
+        if arithmetic.steps:
+            return lambda args, out: call(args + arithmetic(args) + captured, out)
+        return (lambda args, out: call(args + captured, out)) if captured else call
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a zip file that `rise.load` opens: JSON, and the raw bytes of the arrays that the program captured."""
-        saved.write(path, self._compiled, self._captured_leaves(), self._narrowings)
+        saved.write(path, self._compiled, self._captured_leaves(), self._arithmetic)
 
     def export(self, path: str | os.PathLike[str]) -> None:
         """Writes a `.cu` file that holds the kernel and a C launcher, or to a `.h` file the launcher's declaration."""
         from rise.export import export
 
-        export(path, self.plan, self._captured_leaves(), self._narrowings)
+        export(path, self.plan, self._captured_leaves(), self._arithmetic)
 
     def _captured_leaves(self) -> list[np.ndarray[Any, Any]]:
-        types = self.plan.argument_types[len(self._compiled.parameters) :]
+        types = self.plan.argument_types[len(self._compiled.parameters) + len(self._arithmetic.passed) :]
         values = self._blanked([*map(to_host, self._captured)])
         return [leaf for value, type_ in zip(values, types, strict=True) for leaf in leaves_of(value, type_)]
 
@@ -153,7 +151,7 @@ class Kernel:
         compiled = Compiled.from_json(self._compiled.to_json())
         on_host = [*map(to_host, self._captured)]
         captured = [*map(_travelling, self._captured, on_host, self._blanked(on_host))]
-        return Kernel, (compiled, captured, self._narrowings), {"measured_ms": self.measured_ms}
+        return Kernel, (compiled, captured, self._arithmetic), {"measured_ms": self.measured_ms}
 
     def __repr__(self) -> str:
         own = zip(self._compiled.parameters, self.plan.argument_types, strict=False)

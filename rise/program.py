@@ -18,6 +18,8 @@ import numpy as np
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.terms import Term
 from rise.ir.types import Type
+from rise.lang.arithmetic import OtherClass
+from rise.lang.numbers import Example
 from rise.lang.outlines import map_leaves
 from rise.lang.snapshot import Snapshot
 from rise.lang.trace import Argument, Traced, trace, tracing
@@ -72,12 +74,16 @@ class Program:
         placed = out if out is not None and has_unlike_gpus() else None
         if placed is not None:  # it may be all that says which card to plan for
             key = key, device_of([placed])
-        known = self._calls.get(key)
-        if known is None or not known[0]():
-            known = remember(self._calls, key, self._bind(args, keywords, placed))
-        if not keywords:
-            self._latest = known[0], getattr(known[1], "attempt", None)
-        return known[1](args, out)
+        while True:
+            known = self._calls.get(key)
+            if known is None or not known[0]():
+                known = remember(self._calls, key, self._bind(args, keywords, placed))
+            if not keywords:
+                self._latest = known[0], getattr(known[1], "attempt", None)
+            try:
+                return known[1](args, out)
+            except OtherClass as error:
+                key = key, error.outcome
 
     def _bind(self, args: tuple[Any, ...], keywords: dict[str, Any], out: Any) -> tuple[Callable[[], bool], Call]:
         """Whether the call still serves, and the call."""
@@ -90,7 +96,7 @@ class Program:
         # A kernel for many shapes needs all of each captured array.
         whole, general = self._trace(args, keywords), request
         if whole.term is not traced.term:
-            general = request_for(whole.term, (*args, *whole.hidden), len(args), None, out)
+            general = request_for(whole.term, whole.stand_ins(args), len(args), None, out)
         shared = family.shared(extents, general, lambda types: self._trace(args, keywords, types).term)
         if shared is None or (general is not request and is_tuned(request)):
             call = _kernel(tuned_or_best(request), traced).bound(args)
@@ -120,9 +126,7 @@ class Program:
         """What the reference interpreter gives, with no rewriting."""
         args, keywords = self._split(args, keywords)
         traced = self._trace(args, keywords)
-        for narrowing in traced.narrowings:
-            narrowing.check(args)
-        return evaluate(traced.term, *args, *traced.hidden)
+        return evaluate(traced.term, *args, *traced.arithmetic(args), *traced.hidden)
 
     def compile(
         self,
@@ -182,7 +186,7 @@ class Program:
         traced, request = self._request(args, keywords, None)
         name = getattr(self, "__name__", "program")
         try:
-            compiled, milliseconds = tune(request, (*args, *traced.hidden), name, deadline)
+            compiled, milliseconds = tune(request, (*args, *traced.arithmetic(args), *traced.hidden), name, deadline)
         finally:
             self._calls.clear()
             self._latest = _NO_CALL
@@ -211,14 +215,15 @@ class Program:
 
     def _trace(self, args: tuple[Any, ...], keywords: dict[str, Any], types: Sequence[Type] | None = None) -> Traced:
         """With `types`, as if the arguments had other sizes."""
-        key = (
-            signature(args) if types is None else (*types, repr(map_leaves(_weakness, args))),
+        key: Hashable = (
+            signature(args) if types is None else (*types, repr(map_leaves(_class_of, args))),
             _constants_key(keywords),
         )
-        traced = self._traces.get(key)
+        while (traced := self._traces.get(key)) and (outcome := traced.arithmetic.other_outcome(args)):
+            key = key, outcome
         if traced is None or not traced.is_current():
             types = types or [describe(arg).type for arg in args]
-            arguments = [*map(Argument, types, map_leaves(_weakness, args))]
+            arguments = [*map(Argument, types, map_leaves(_outline, args))]
             # Another thread's trace would seem to be this one's doing. A forked child starts with a lock of its own.
             with self._tracing.setdefault(os.getpid(), threading.RLock()):
                 traced = remember(self._traces, key, trace(self._function, arguments, keywords))
@@ -230,7 +235,7 @@ class Program:
         from rise.compiler import request_for
 
         traced = self._trace(args, keywords).trimmed()
-        return traced, request_for(traced.term, (*args, *traced.hidden), len(args), target, out)
+        return traced, request_for(traced.term, traced.stand_ins(args), len(args), target, out)
 
     def __get__(self, instance: object, owner: type | None = None) -> Program:
         """As a method, it is a program of its own for each instance, which it captures."""
@@ -256,14 +261,21 @@ class Program:
         return f"<program {getattr(self, '__qualname__', self._function)}>"
 
 
-def _weakness(value: Any) -> bool | None:
-    return None if value is None else type(value) in (int, float)
+def _outline(value: Any) -> Example | bool | None:
+    return None if value is None else type(value) in (bool, int, float) and Example(value)
+
+
+def _class_of(value: Any) -> Any:
+    """All that a trace knows of a leaf beside its type."""
+    if value is None or type(value) is bool:
+        return value
+    return "number" if type(value) in (int, float) else "array"
 
 
 def _kernel(compiled: Compiled, traced: Traced) -> Kernel:
     from rise.kernel import Kernel
 
-    return Kernel(compiled, traced.hidden, traced.narrowings, traced.term)
+    return Kernel(compiled, traced.hidden, traced.arithmetic, traced.term)
 
 
 def _kept(traced: Traced) -> Traced:

@@ -9,50 +9,46 @@ import io
 import itertools
 import json
 import zipfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from rise.compiled import Compiled
 from rise.ir.errors import RiseValueError
-from rise.ir.types import leaf_types, scalar_of, shape_of
+from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.ir.values import NDArray, assemble
-from rise.lang.narrowing import Narrowing
+from rise.lang.arithmetic import Arithmetic
+from rise.migrations import MIGRATIONS, Members
 from rise.runtime.files import AnyPath, write_whole
 from rise.runtime.records import check_format
 
-Members: TypeAlias = dict[str, Any]
-"""By name: the data of each JSON member, and the bytes of each other one."""
-
 _RECORD = "kernel.json"
-_NARROWINGS = "narrowings.json"
-_MIGRATIONS: tuple[Callable[[Members], Members], ...] = ()
-"""The first turns format 1 into format 2, and so on. To change the format, add one."""
-FORMAT = 1 + len(_MIGRATIONS)
+_ARITHMETIC = "arithmetic.json"
+FORMAT = 1 + len(MIGRATIONS)
 
 
-def write(
-    path: AnyPath, compiled: Compiled, captured_leaves: Sequence[NDArray], narrowings: Sequence[Narrowing]
-) -> None:
+def write(path: AnyPath, compiled: Compiled, captured_leaves: Sequence[NDArray], arithmetic: Arithmetic) -> None:
     with zipfile.ZipFile(data := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr(_RECORD, json.dumps({"format": FORMAT, **compiled.to_data()}))
-        archive.writestr(_NARROWINGS, json.dumps(narrowings))
+        archive.writestr(_ARITHMETIC, json.dumps(arithmetic))
         for number, leaf in enumerate(captured_leaves):
             archive.writestr(f"captured/{number}", leaf.tobytes())
     write_whole(path, data.getvalue())
 
 
-def read(path: AnyPath) -> tuple[Compiled, list[Any], list[Narrowing]]:
+def read(path: AnyPath) -> tuple[Compiled, list[Any], Arithmetic]:
     """The arguments of `Kernel`."""
     content = Path(path).read_bytes()  # first, so that a damaged length cannot ask for more than there is
     try:
         members = _members(content)
-        for migration in _MIGRATIONS[check_format(members[_RECORD], FORMAT) - 1 :]:
+        for migration in MIGRATIONS[check_format(members[_RECORD], FORMAT) - 1 :]:
             members = migration(members)
         compiled = Compiled.from_data(members[_RECORD])
-        return compiled, _captured(compiled, members), [Narrowing(*data) for data in members[_NARROWINGS]]
+        arithmetic = Arithmetic(*(tuple(map(tuple, part)) for part in members[_ARITHMETIC]))
+        types = compiled.plan.argument_types[len(compiled.parameters) + len(arithmetic.passed) :]
+        return compiled, _captured(types, members), arithmetic
     except MemoryError:
         raise
     except Exception as error:  # zipfile and its decompressors raise a dozen classes for damaged headers
@@ -66,11 +62,11 @@ def _members(content: bytes) -> Members:
     return {name: json.loads(data) if name.endswith(".json") else data for name, data in stored.items()}
 
 
-def _captured(compiled: Compiled, members: Members) -> list[Any]:
+def _captured(types: Sequence[Type], members: Members) -> list[Any]:
     numbers = itertools.count()
     return [
         assemble(type_, [_array(members[f"captured/{next(numbers)}"], leaf) for leaf in leaf_types(type_)])
-        for type_ in compiled.plan.argument_types[len(compiled.parameters) :]
+        for type_ in types
     ]
 
 

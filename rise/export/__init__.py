@@ -12,22 +12,22 @@ from rise.export.interface import Interface
 from rise.export.launcher import launcher
 from rise.ir.errors import RiseValueError
 from rise.ir.values import NDArray
-from rise.lang.narrowing import Narrowing
+from rise.lang.arithmetic import Arithmetic
 from rise.runtime.execute import all_steps
 from rise.runtime.files import write_whole
 
 
-def export(
-    path: str | os.PathLike[str], plan: Plan, captured: Sequence[NDArray], narrowings: Sequence[Narrowing]
-) -> None:
+def export(path: str | os.PathLike[str], plan: Plan, captured: Sequence[NDArray], arithmetic: Arithmetic) -> None:
     """`captured` holds the values of the plan's last inputs."""
     file = checked_name(path)
     stem = "_".join(re.findall(r"[A-Za-z0-9]+", file.stem)) or "kernel"
-    interface = Interface(f"rise_{stem}", plan, len(captured))
+    interface = Interface(f"rise_{stem}", plan, len(arithmetic.passed), len(captured))
     parts = [interface.declarations()]
     if file.suffix == ".cu":
         support = Path(__file__).with_name("call.cuh").read_text()
-        parts += [_requirements(interface), plan.source, support, launcher(interface, captured, narrowings)]
+        if arithmetic.steps:
+            support += Path(__file__).with_name("numbers.cuh").read_text()
+        parts += [_requirements(interface), plan.source, support, launcher(interface, captured, arithmetic)]
     write_whole(path, "\n".join(parts).encode())
 
 

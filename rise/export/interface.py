@@ -27,10 +27,11 @@ _FUNCTIONS = {"//": "quotient", "exact": "quotient", "%": "rest", "min": "least"
 class Interface:
     """A user's text reaches the file only as an identifier from `Names`, or through `quoted`."""
 
-    def __init__(self, function: str, plan: Plan, captured: int) -> None:
+    def __init__(self, function: str, plan: Plan, numbers: int, captured: int) -> None:
         self.function, self.plan, self.names = function, plan, Names()
-        own = len(plan.inputs) - captured
-        self.inputs, self.captured = plan.inputs[:own], plan.inputs[own:]
+        own = len(plan.inputs) - numbers - captured
+        self.inputs, self.numbers = plan.inputs[:own], plan.inputs[own : own + numbers]
+        self.captured = plan.inputs[own + numbers :]
         lengths = (size for buffer in plan.inputs for size in buffer.shape)
         self.symbols = list(dict.fromkeys(symbol for size in lengths for symbol in sorted(variables(size), key=str)))
         self.variables = {symbol: self.names.after(symbol.name) for symbol in self.symbols}

@@ -23,20 +23,22 @@ from rise.backend.plan import (
 )
 from rise.export.checks import checks
 from rise.export.interface import Interface, c_type, quoted
+from rise.export.numbers import numbers
 from rise.ir import sizes
+from rise.ir.faults import fault_message
 from rise.ir.sizes import Size
 from rise.ir.values import NDArray
-from rise.lang.narrowing import Narrowing
+from rise.lang.arithmetic import Arithmetic
 from rise.runtime.emulator.memory import copy_in
 from rise.runtime.execute import MOST_BLOCKS, check_clusters, concrete_all
 
 _WORD_BYTES = 8
 
 
-def launcher(interface: Interface, captured: Sequence[NDArray], narrowings: Sequence[Narrowing]) -> str:
+def launcher(interface: Interface, captured: Sequence[NDArray], arithmetic: Arithmetic) -> str:
     check_clusters(interface.plan)
     plan, writer, tables = interface.plan, _Writer(interface), list[str]()
-    body = [f"Call<{len(plan.scratch)}> call(stream);", *checks(interface, narrowings)]
+    body = [f"Call<{len(plan.scratch)}> call(stream);", *checks(interface), *numbers(interface, arithmetic)]
     for buffer, values in zip(interface.captured, captured, strict=True):
         name = interface.buffers[buffer.name]
         if buffer.by_value:
@@ -48,7 +50,7 @@ def launcher(interface: Interface, captured: Sequence[NDArray], narrowings: Sequ
     body += (f"void* {interface.buffers[b.name]} = call.allocate({interface.text(_room(b))});" for b in plan.scratch)
     body += writer.steps((Clear(plan.fault), *plan.steps) if plan.fault is not None else plan.steps)
     if plan.fault is not None:
-        message = quoted("an index is out of range for the array that it subscripts")
+        message = quoted(fault_message(plan.fault_causes))
         body.append(f"call.require(!{writer.value(plan.fault)}, RISE_BAD_INDEX, {message});")
     return "\n".join(
         [

@@ -8,3 +8,6 @@ MAX_NESTING = 64
 
 MAX_RANK = 32
 """Axes of one array."""
+
+MAX_INTEGER_BITS = 1 << 13
+"""Of a result of arithmetic on the Python numbers that a call is given."""

@@ -10,6 +10,7 @@ from typing import ClassVar
 
 from rise.ir import sizes
 from rise.ir.errors import RiseTypeError, RiseValueError, ShapeError
+from rise.ir.faults import CAUSES
 from rise.ir.sizes import Size
 from rise.ir.terms import Condition, Lambda, Term, applied, expect
 from rise.ir.types import BOOL, I64, ArrayType, TupleType, Type, array_of, element_of, scalar_of, shape_of
@@ -326,3 +327,20 @@ class Require(Term, keyword="require"):
 
     def conditions(self) -> Iterable[Condition]:
         return [Condition(self.size, self.exact, self.message)]
+
+
+class Provided(Term, keyword="provided"):
+    """`value`, which is an error to use unless the integer `number` is from `low` to `high`: see `faults`."""
+
+    value: Term
+    number: Term
+    low: Size
+    high: Size
+    cause: str
+    subterms = ("value", "number")
+
+    def infer(self) -> Type:
+        expect(self.keyword, "the number", self.number.type, I64)
+        if self.cause not in CAUSES:
+            raise RiseValueError(f"provided: the cause is one of {', '.join(CAUSES)}, not {self.cause!r}")
+        return self.value.type

@@ -55,6 +55,18 @@ def names_in(code: CodeType) -> Names:
     return Names(frozenset(global_names), frozenset(words), frozenset(imports))
 
 
+@functools.lru_cache(maxsize=4096)
+def typed_variables(code: CodeType) -> dict[str, int]:
+    """The variables `x` of which the code asks `type(x)`, each with the line where it does."""
+    found = [i for i in dis.get_instructions(code) if i.opname not in (*_IDLE, "PRECALL", "PUSH_NULL")]
+    return {
+        variable.argval: variable.positions.lineno or code.co_firstlineno
+        for function, variable, call in zip(found, found[1:], found[2:], strict=False)
+        if function.opname == "LOAD_GLOBAL" and function.argval == "type" and call.opname == "CALL"
+        if variable.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and variable.positions
+    }
+
+
 def _inner(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 

@@ -9,8 +9,11 @@ from typing import Any
 
 from rise.ir.errors import LimitError, RiseTypeError
 from rise.ir.limits import MAX_NESTING, MAX_TERMS
+from rise.ir.sizes import Symbol
 from rise.ir.terms import Term, Var
 from rise.ir.types import ScalarType, Type
+from rise.lang.arithmetic import Step
+from rise.lang.formulas import Formula, formula
 from rise.lang.snapshot import Snapshot
 
 
@@ -27,8 +30,17 @@ class Context:
         """The captured arrays that become arguments: device arrays, and snapshots of NumPy's."""
         self.snapshots: dict[Hashable, Snapshot] = {}
         """The latest snapshot of each captured NumPy array, by where it lies."""
-        self.narrowed: dict[tuple[Term, ScalarType], None] = {}
-        """Each run-time Python integer that has met a narrower type, with that type."""
+        self.params: Sequence[Var] = ()
+        """The program's own."""
+        self.lengths: dict[Symbol, tuple[Any, ...]] = {}
+        """For each symbolic size, its axis, and the path to an argument that has it."""
+        self.steps: list[Step] = []
+        """The arithmetic on Python numbers, which each call is to repeat."""
+        self.formulas: list[Formula] = []
+        """One for each step."""
+        self.numbers: dict[Var, int] = {}
+        """The further arguments that may carry the results of steps, each with its step."""
+        self._places: dict[str, int] = {}
         self.seen: list[Term] = []
         """The term of each traced value."""
         self.nesting = 0
@@ -54,6 +66,21 @@ class Context:
             self.hidden[id(source)] = variable, source
             self.live.add(variable)
         return self.hidden[id(source)][0]
+
+    def record(self, step: Step) -> int:
+        """The number of a step. Its text tells apart 1 and 1.0, or 0.0 and -0.0."""
+        place = self._places.setdefault(repr(step), len(self.steps))
+        if place == len(self.steps):
+            self.steps.append(step)
+            self.formulas.append(formula(step, self.formulas, self.params))
+        return place
+
+    def passed(self, step: int, scalar: ScalarType) -> Var:
+        """The further argument that carries a step's result in a type. No parameter of a function has such a name."""
+        variable = Var(f"number {step} {scalar}", scalar)
+        self.numbers[variable] = step
+        self.live.add(variable)
+        return variable
 
     def spend(self, terms: int) -> None:
         """Counts terms as they are built, so that a runaway loop is stopped early."""

@@ -84,7 +84,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     """The numbers from `start` up to `stop`, `step` apart. They may be sizes, but not run-time values."""
     start, stop = (0, start) if stop is None else (0 if start is None else start, stop)
     given = [start, stop, 1 if step is None else step]
-    if not all(isinstance(x, int | float | np.number | Expr | SymbolicSize) for x in given):
+    if not all(is_python_number(x) or isinstance(x, np.number | Expr | SymbolicSize) for x in given):
         raise RiseTypeError(f"arange: needs numbers that are known when tracing, found {given}; add a start afterwards")
     if given[2] == 0:
         raise RiseValueError("arange: the step cannot be zero")

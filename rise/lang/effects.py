@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from rise.ir.errors import RiseValueError
+from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.lang.bytecode import Statement
 from rise.lang.errors import at_line
 from rise.lang.guard import Guard
@@ -45,7 +45,11 @@ def repeatable(
 ) -> tuple[Result, Guard]:
     """What `run` gives, and a guard on all that this depends on. `run` traces the first of `roots`."""
     guard = Guard(roots)
-    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up)
+    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up or "type" in guard.reachable.words)
+    for name, file, line in first.seen.typed:
+        message = f"type({name}) is not int or float while a number is traced; use isinstance({name}, ...)"
+        first.error = RiseTypeError(at_line(message, file, line))
+        first.error.is_located = True  # type: ignore[attr-defined]
     if first.error:
         _restore(place for place in first.changes if first.uses.reads(place))
         raise first.error

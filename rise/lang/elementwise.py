@@ -14,6 +14,7 @@ from rise.ir.terms import Term, Tuple, const
 from rise.ir.types import BOOL, I64, ScalarType, TupleType, Type, element_of, shape_of
 from rise.lang.axes import broadcast, common_shape, rank
 from rise.lang.dtypes import Kind, converts, extremes, promote, resolve, scalar_type
+from rise.lang.numbers import Number, as_exponent
 from rise.lang.operands import cast, kind_of, map_terms, operand, term_of
 from rise.lang.scalars import DEFINITIONS, U64, op
 from rise.lang.values import is_python_number, is_weak, items_of
@@ -50,6 +51,8 @@ def apply(name: str, *inputs: Any, dtype: Any = None) -> Term:
         for item in operands:
             check_converts(name, item, scalar_type(dtype))
     types = resolve(_PROMOTES_AS.get(name, name), kinds)
+    if name == "power" and type(operands[1]) is Number and types[1].kind == "i":
+        operands[1] = as_exponent(operands[1], types[1])
     results = [converting(name, define, operands, types) for define in DEFINITIONS[name]]
     return results[0] if len(results) == 1 else Tuple(tuple(results))
 

@@ -29,6 +29,10 @@ class RiseKeyError(RiseValueError, KeyError):
         return str(self.args[0])
 
 
+class RiseZeroDivisionError(RiseError, ZeroDivisionError):
+    """A Python number divided by zero."""
+
+
 class UnknownTruthError(RiseTypeError, RiseValueError):
     """`if` on a traced value. It is also a ValueError, as NumPy's error for the truth of an array is."""
 

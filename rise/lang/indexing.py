@@ -15,7 +15,7 @@ from rise.lang.operands import array_term, cast
 from rise.lang.patterns import project
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, public, refuse_out
 from rise.lang.subscripts import Range, Subscript, Window, constant_index, read_index, read_subscript
-from rise.lang.values import wrap_size
+from rise.lang.values import is_traced, wrap_size
 
 
 def record_fields(term: Term) -> tuple[str, ...]:
@@ -34,7 +34,7 @@ def subscript(term: Term, key: Any) -> Term:
     """`term[key]`."""
     if isinstance(key, str):
         return project(term, field_position(term, key))
-    if isinstance(term.type, TupleType) and isinstance(key, int):
+    if isinstance(term.type, TupleType) and isinstance(key, int) and not is_traced(key):
         return project(term, constant_index(key, len(term.type.items)))
     return select_part(read_subscript(term, key))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import math
 import operator
 import sys
 from collections.abc import Iterator
@@ -12,15 +13,17 @@ import numpy as np
 
 from rise.ir import sizes
 from rise.ir.errors import RiseTypeError
+from rise.ir.patterns import Provided
 from rise.ir.sizes import Expr
 from rise.ir.terms import Term
-from rise.ir.types import BOOL, TupleType, element_of, scalar_of
+from rise.ir.types import BOOL, I64, TupleType, element_of, scalar_of
 from rise.lang import creation, indexing, loops, patterns, products, shaping, ufuncs, updates
-from rise.lang.axes import as_size, broadcast, rank, shape
+from rise.lang.axes import as_int, as_size, broadcast, rank, require, shape
 from rise.lang.context import check_size, current
-from rise.lang.dtypes import dtype_of
+from rise.lang.dtypes import dtype_of, extremes
 from rise.lang.elementwise import apply, check_converts
 from rise.lang.errors import RiseAttributeError, UnknownTruthError
+from rise.lang.numbers import Number, are_on_host, calculate
 from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, Function
 from rise.lang.values import SymbolicSize, Value, is_weak, unwrap, wrap, wrap_size
@@ -66,10 +69,12 @@ def _operate(name: str, *operands: Any) -> Any:
     if name == "divmod":
         return _operate("floor_divide", *operands), _operate("remainder", *operands)
     operands = tuple(map(operand, operands))
+    if are_on_host(operands):
+        return calculate(name, *operands)
     weak = all(map(is_weak, operands))
     if weak and name not in _LOGICAL:
         operands = tuple(_operate("bitwise_or", item, 0) if kind_of(item) is BOOL else item for item in operands)
-    if weak and name == "power" and isinstance(operands[1], int) and operands[1] < 0:
+    if weak and name == "power" and type(operands[1]) is int and operands[1] < 0:
         operands = operands[0], float(operands[1])
     return wrap(apply(name, *operands), weak)
 
@@ -98,7 +103,7 @@ def _size_operator(symbol: str, name: str, reflected: bool = False) -> Function:
 
     def method(*given: Any) -> Any:
         operands = given[::-1] if reflected else given
-        if all(isinstance(item, int | np.integer | Expr | SymbolicSize) for item in operands):
+        if all(isinstance(x, int | np.integer | Expr | SymbolicSize) and type(x) is not Number for x in operands):
             exact = [as_size(name, item) for item in operands]
             if symbol in _COMPARISONS:
                 low, high = sizes.bounds(exact[0] - exact[1])
@@ -110,6 +115,45 @@ def _size_operator(symbol: str, name: str, reflected: bool = False) -> Function:
         return _operate(name, *operands)
 
     return method
+
+
+def _size_power(self: SymbolicSize, exponent: Any) -> Any:
+    """A whole power of a size can outgrow i64, which each call checks."""
+    result = _operate("power", self, exponent)
+    if type(exponent) is not int or not 1 < exponent < 64:
+        return result
+    room = math.floor(2 ** (63 / exponent)) - 1 - self._size
+    message = f"{self} ** {exponent} is out of bounds for i64; use a float power"
+    return wrap(require(unwrap(result), room, message), True)
+
+
+def _round(self: Value, decimals: Any = None) -> Any:
+    """As for NumPy's scalars, one with no `decimals` becomes an integer."""
+    if type(self) is Number:
+        return calculate("rint", self) if decimals is None else calculate("round", self, as_int("round", decimals))
+    result = ufuncs.round_(self, decimals or 0)
+    return _whole(result) if decimals is None and rank(self._term) == 0 else result
+
+
+def _rounding(name: str) -> Function:
+    """For `math.floor` and its kind."""
+
+    def method(self: Value) -> Any:
+        if type(self) is Number:
+            return calculate(name, self)
+        if rank(self._term):
+            raise RiseTypeError(f"math.{name} takes one number; for {self} use np.{name}")
+        return _whole(wrap(apply(name, self)))
+
+    return method
+
+
+def _whole(number: Value) -> Any:
+    """A whole number as a Python integer. NaN, and what i64 cannot hold, are cast to its least value."""
+    integer = cast(unwrap(number), I64)
+    if scalar_of(number._term.type).kind != "f":
+        return wrap(integer, True)
+    return wrap(Provided(integer, integer, extremes(I64)[0] + 1, extremes(I64)[1], "overflow"), True)
 
 
 def _array_ufunc(self: Value, ufunc: np.ufunc, method: str, *inputs: Any, **keywords: Any) -> Any:
@@ -232,8 +276,9 @@ _MEMBERS: dict[str, Any] = {
     "__iter__": _iterate,
     "__contains__": _contains,
     "__format__": lambda self, spec: repr(self),
-    "__round__": lambda self, decimals=0: ufuncs.round_(self, decimals),
-    "__copy__": lambda self: wrap(unwrap(self), self._weak),
+    "__round__": _round,
+    **{f"__{name}__": _rounding(name) for name in ("floor", "ceil", "trunc")},
+    "__copy__": lambda self: self if type(self) is Number else wrap(unwrap(self), self._weak),
     "__deepcopy__": lambda self, memo: self.__copy__(),
     "__array_ufunc__": _array_ufunc,
     "__array_function__": _array_function,
@@ -248,7 +293,7 @@ _MEMBERS: dict[str, Any] = {
         f"{{value}} has no data when tracing, so NumPy cannot convert it. {_TABLE_HINT}; to build an array from a "
         "list use rise.asarray, to cast use rise.f32(x) or x.astype, and to replace a part use xs.at[...].set(v)"
     ),
-    **{name: _refusal(_NUMBER_HINT) for name in ("__int__", "__float__", "__complex__", "__trunc__", "item", "tolist")},
+    **{name: _refusal(_NUMBER_HINT) for name in ("__int__", "__float__", "__complex__", "item", "tolist")},
 }
 
 
@@ -262,7 +307,7 @@ def install() -> None:
     for name, member in members.items():
         setattr(Value, name, member)
 
-    size_members: dict[str, Any] = {"__hash__": lambda self: hash(self._size)}
+    size_members: dict[str, Any] = {"__hash__": lambda self: hash(self._size), "__pow__": _size_power}
     size_members |= dict.fromkeys(("__index__", "__array__"), _refusal(_SIZE_HINT))
     for symbol in ("add", "sub", "mul", "floordiv", "mod"):
         size_members[f"__{symbol}__"] = size_members[f"__i{symbol}__"] = _size_operator(symbol, _ARITHMETIC[symbol])

@@ -11,13 +11,14 @@ import numpy as np
 from rise.ir.errors import LimitError, RiseOverflowError, RiseTypeError, ShapeError
 from rise.ir.limits import MAX_NESTING
 from rise.ir.meanings import require_plain, require_plain_class
-from rise.ir.patterns import Concat, Map, Replicate, Require
+from rise.ir.patterns import Concat, Map, Provided, Replicate, Require
 from rise.ir.sizes import Expr, at_most
 from rise.ir.terms import Cast, Const, Idx, Lambda, Term, Tuple, const, table
 from rise.ir.types import BOOL, F64, I64, ScalarType, Type, array_of, element_of, shape_of, type_of_dtype
+from rise.lang.arithmetic import check_fits
 from rise.lang.context import current
 from rise.lang.dtypes import Kind, element_type, extremes, promote, strong
-from rise.lang.narrowing import check_fits
+from rise.lang.numbers import Number, term_for
 from rise.lang.public import check_call
 from rise.lang.snapshot import Snapshot
 from rise.lang.values import Value, check_rank, holds_traced, is_python_number, is_weak, unwrap, wrap
@@ -135,6 +136,8 @@ def cast(value: Any, to: ScalarType) -> Term:
     """`astype`, except that a Python integer must fit."""
     if is_python_number(value):
         return _number(value, to)
+    if type(value) is Number:
+        return cast(term_for(value, to), to)
     term = array_term(value)
     if kind_of(term, "astype") is to:
         return term
@@ -146,14 +149,14 @@ def cast(value: Any, to: ScalarType) -> Term:
 
 
 def _fitting(integer: Term, to: ScalarType) -> Term:
-    """A run-time Python integer, which each call is to refuse if it does not fit."""
-    if isinstance(integer, Idx):
-        size, (low, high) = integer.value, extremes(to)
-        for room in (size - low, min(high, extremes(I64)[1]) - size):
-            if not at_most(0, room):
-                integer = Require(integer, room, False, f"the size {size} is out of bounds for {to}")
-    elif not current().probing:
-        current().narrowed[integer, to] = None
+    """A size, or a Python integer in a loop's state, which each call is to refuse if it does not fit."""
+    low, high = extremes(to)[0], min(extremes(to)[1], extremes(I64)[1])
+    if not isinstance(integer, Idx):
+        return Provided(integer, integer, low, high, "overflow")
+    size = integer.value
+    for room in (size - low, high - size):
+        if not at_most(0, room):
+            integer = Require(integer, room, False, f"the size {size} is out of bounds for {to}")
     return integer
 
 

@@ -34,7 +34,7 @@ def leaves_of(outline: Any) -> list[Any]:
     return [outline] if parts is None else [leaf for part in parts for leaf in leaves_of(part)]
 
 
-def _like(outline: Any, parts: list[Any]) -> Any:
+def like(outline: Any, parts: list[Any]) -> Any:
     if isinstance(outline, dict):
         return Fields(zip(outline, parts, strict=True))
     return getattr(outline, "_make", tuple)(parts)
@@ -42,7 +42,7 @@ def _like(outline: Any, parts: list[Any]) -> Any:
 
 def map_leaves(function: Callable[[Any], Any], outline: Any) -> Any:
     parts = parts_of(outline)
-    return function(outline) if parts is None else _like(outline, [map_leaves(function, part) for part in parts])
+    return function(outline) if parts is None else like(outline, [map_leaves(function, part) for part in parts])
 
 
 def view(outline: Any, term: Term, weak: Iterator[bool]) -> Any:
@@ -51,4 +51,4 @@ def view(outline: Any, term: Term, weak: Iterator[bool]) -> Any:
     if parts is None:
         value = wrap(term, next(weak))
         return None if outline is None else value
-    return _like(outline, [view(part, item, weak) for part, item in zip(parts, items_of(term), strict=True)])
+    return like(outline, [view(part, item, weak) for part, item in zip(parts, items_of(term), strict=True)])

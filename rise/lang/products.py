@@ -10,11 +10,13 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from rise.ir.errors import RiseValueError, ShapeError
 from rise.ir.patterns import Generate, Index, Replicate
 from rise.ir.sizes import Size
 from rise.ir.terms import Term
-from rise.ir.types import I64
+from rise.ir.types import F32, HALVES, I64, ScalarType
 from rise.lang.axes import as_axes, as_axis, as_int, drop, flatten, move, permute, rank, shape
 from rise.lang.dtypes import promote, scalar_type
 from rise.lang.elementwise import apply
@@ -41,10 +43,14 @@ def _contract(
     dtype: Any,
     precision: str | None,
 ) -> Term:
-    """Multiplies the terms along equal labels, and sums over the labels that `output` lacks."""
+    """Multiplies the terms along equal labels, and sums over the labels that `output` lacks.
+
+    Three or more are taken in pairs, the smallest result first. Halves are rounded only at the end, as in NumPy.
+    """
     scalar = promote(kind_of(term, pattern) for term in terms) if dtype is None else scalar_type(dtype)
     lengths, chosen = _lengths(pattern, terms, labels), read_precision(pattern, precision, scalar)
-    factors = [_prepare(cast(term, scalar), own, lengths) for term, own in zip(terms, labels, strict=True)]
+    wide = F32 if scalar in HALVES and len(terms) > 2 else scalar
+    factors = [_prepare(cast(cast(term, scalar), wide), own, lengths) for term, own in zip(terms, labels, strict=True)]
 
     def kept(pair: Sequence[int]) -> list[Hashable]:
         needed = {*output, *(label for k, other in enumerate(factors) if k not in pair for label in other.labels)}
@@ -58,7 +64,26 @@ def _contract(
         product = _sum_product([factors[first], factors[second]], kept(pair), lengths, chosen)
         factors[first] = _Factor(product, (*kept(pair),))
         del factors[second]
-    return _sum_product(factors, output, lengths, chosen)
+    return cast(_sum_product(factors, output, lengths, chosen), scalar)
+
+
+def _along_path(
+    terms: list[Term], labels: list[list[Hashable]], output: list[Hashable], scalar: ScalarType, optimize: Any
+) -> Term:
+    """As NumPy's `einsum` with `optimize`, which rounds each partial result: so the order must be NumPy's too."""
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(x for own in labels for x in own))}
+    _lengths("einsum", terms, labels)
+    operands: list[Any] = []
+    for term, own in zip(terms, labels, strict=True):
+        stand_in = np.broadcast_to(False, [n if isinstance(n, int) else _TYPICAL_SIZE for n in shape(term)])
+        operands += stand_in, [numbers[label] for label in own]
+    for group in np.einsum_path(*operands, [numbers[label] for label in output], optimize=optimize)[0][1:]:
+        taken = [(terms.pop(place), labels.pop(place)) for place in sorted(group, reverse=True)][::-1]
+        needed = {*output, *itertools.chain(*labels)}
+        kept = [x for x in dict.fromkeys(x for _, own in taken for x in own) if x in needed] if terms else output
+        terms.append(_contract("einsum", [term for term, _ in taken], [own for _, own in taken], kept, scalar, None))
+        labels.append(kept)
+    return terms[0]
 
 
 def _lengths(pattern: str, terms: Sequence[Term], labels: Sequence[Sequence[Hashable]]) -> dict[Hashable, Size]:
@@ -233,7 +258,7 @@ def outer(a: Any, b: Any, out: None = None, *, precision: str | None = None) -> 
 def einsum(
     *operands: Any, out: None = None, dtype: Any = None, optimize: Any = False, precision: str | None = None
 ) -> Term:
-    """Einstein summation. Three or more operands are always contracted in pairs, the smallest result first."""
+    """Einstein summation. With `optimize`, partial results of halves are halves, which suit tensor cores."""
     refuse_out("einsum", out)
     subscripts, arrays = (operands[0], operands[1:]) if operands and isinstance(operands[0], str) else _spell(operands)
     inputs, arrow, result = subscripts.replace(" ", "").partition("->")
@@ -248,6 +273,9 @@ def einsum(
     output = _labels(result, len(result.replace("...", "")) + batch, "the result")
     if len(set(output)) < len(output) or not counts.keys() >= set(output):
         raise RiseValueError(f"einsum: each label of the result in {subscripts!r} must occur once, and in an operand")
+    scalar = promote(kind_of(term, "einsum") for term in terms) if dtype is None else scalar_type(dtype)
+    if optimize is not False and scalar in HALVES and len(terms) > 2 and precision is None:
+        return _along_path(terms, labels, output, scalar, optimize)
     return _contract("einsum", terms, labels, output, dtype, precision)
 
 

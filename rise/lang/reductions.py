@@ -18,7 +18,7 @@ from rise.lang.elementwise import apply, select
 from rise.lang.operands import array_term, cast, function_of, kind_of, map_terms
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, refuse_out
 from rise.lang.scalars import DEFINITIONS, U64, op
-from rise.lang.values import wrap_size
+from rise.lang.values import is_python_number, wrap_size
 
 _IDENTITIES: dict[str, Callable[[ScalarType], Any]] = {
     **dict.fromkeys(("add", "bitwise_or", "bitwise_xor", "logical_or", "logical_xor", "gcd", "hypot"), lambda _: 0),
@@ -99,7 +99,9 @@ def reduce_with(
     if where is not True:
         mask = broadcast(name, array_term(where), shape(term))
         term = select(mask, term, const(_IDENTITIES[name](scalar), scalar))
-    result = reduce_axes(name, term, axes)
+    # NumPy multiplies halves in f32 too, so that only the result can overflow.
+    wide = F32 if name == "multiply" and scalar in HALVES else scalar
+    result = cast(reduce_axes(name, cast(term, wide), axes), scalar)
     if initial is not None:
         result = apply(name, cast(initial, scalar), result)
     return insert(result, axes) if keepdims else result
@@ -110,6 +112,9 @@ def scan_with(name: str, a: Any, axis: Any, dtype: Any, out: Any) -> Term:
     refuse_out(name, out)
     term, position = along(name, _operands(name, a, dtype), axis)
     step, identity = _monoid(name, scalar_of(term.type))
+    if name == "add":
+        # Unlike a sum, a running sum starts from its first element, whose sign only -0.0 keeps.
+        identity = const(-0.0, scalar_of(term.type))
     return move(over_axes(lambda row: Scan(step, row, identity), term, [position]), [rank(term) - 1], [position])
 
 
@@ -242,7 +247,7 @@ def var(
     centre = _share(sum_(term, axis, scalar, out, True, where=where), _count("var", term, axis, True, where), scalar)
     total = sum_(apply("square", apply("subtract", term, centre)), axis, scalar, None, keepdims, where=where)
     freedom = _count("var", term, axis, keepdims, where) - (ddof if correction is None else correction)
-    return _share(total, max(freedom, 0) if isinstance(freedom, int | float) else apply("maximum", freedom, 0), scalar)
+    return _share(total, max(freedom, 0) if is_python_number(freedom) else apply("maximum", freedom, 0), scalar)
 
 
 @numpy_function

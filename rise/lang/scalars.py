@@ -9,7 +9,7 @@ from typing import Any
 
 from rise.ir.errors import RiseValueError
 from rise.ir.operations import COMPARISONS, OPERATIONS
-from rise.ir.patterns import Iterate
+from rise.ir.patterns import Iterate, Provided
 from rise.ir.terms import Const, Op, Term, Tuple, const
 from rise.ir.types import BOOL, F16, F32, HALVES, I32, I64, SCALAR_TYPES, ScalarType, scalar_of
 from rise.lang.dtypes import extremes
@@ -76,7 +76,11 @@ def _power(x: Term, y: Term) -> Term:
         3: _in_single(lambda x: op("multiply", _square(x), x)),
         4: _in_single(lambda x: _square(_square(x))),
     }
-    return shortcuts[exponent](x) if exponent in shortcuts else op("power", x, y)
+    if exponent in shortcuts:
+        return shortcuts[exponent](x)
+    if _type(y).kind == "i" and not isinstance(y, Const):
+        y = Provided(y, cast(y, I64), 0, extremes(I64)[1], "power")
+    return op("power", x, y)
 
 
 def _square(x: Term) -> Term:

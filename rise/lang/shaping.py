@@ -257,7 +257,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Term:
     counts, length = as_sizes("repeat", repeats), axes.shape(term)[position]
     if len(counts) == 1:
         return Join(Replicate(term, counts[0], position + 1), position)
-    if len(counts) != length or not all(isinstance(count, int) and count >= 0 for count in counts):
+    if len(counts) != length or not all(type(count) is int and count >= 0 for count in counts):
         raise ShapeError(f"repeat: needs one count of zero or more, or one for each of the {length} elements")
     return gather(term, [position], [array_term(np.repeat(np.arange(len(counts)), repeats))], position)
 

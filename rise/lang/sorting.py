@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import Any
 
@@ -48,18 +48,25 @@ def comparators(count: int) -> Iterator[tuple[int, int]]:
     return ordered(range(count))
 
 
-def _in_order(part: Term, lesser: str) -> list[Term]:
-    """The elements, sorted. Comparisons that lead to none of those that the caller uses are not in its term.
-
-    Where `lesser` is fmin, NaNs sink to the end. Where it is minimum, one NaN spreads to every place.
-    """
+def _in_order(part: Term, exchange: Callable[[Term, Term], tuple[Term, Term]]) -> list[Term]:
+    """The elements, sorted. Comparisons that lead to none of those that the caller uses are not in its term."""
     places = itertools.product(*(range(as_int("sort", size)) for size in shape(part)))
     elements = [reduce(lambda row, i: Index(row, const(i, I64)), place, part) for place in places]
     for low, high in comparators(len(elements)):
         current().spend(2)
-        pair = elements[low], elements[high]
-        elements[low], elements[high] = op(lesser, *pair), op("maximum", *pair)
+        elements[low], elements[high] = exchange(elements[low], elements[high])
     return elements
+
+
+def _by_extremes(a: Term, b: Term) -> tuple[Term, Term]:
+    """One NaN spreads to every place, and a zero may take the other's sign."""
+    return op("minimum", a, b), op("maximum", a, b)
+
+
+def _by_swapping(a: Term, b: Term) -> tuple[Term, Term]:
+    """NaNs sink to the end, and every element keeps its bits."""
+    swaps = op("bitwise_or", op("less", b, a), op("isnan", a))
+    return op("where", swaps, b, a), op("where", swaps, a, b)
 
 
 def _count(name: str, term: Term, axes: Sequence[int]) -> int:
@@ -73,15 +80,15 @@ def _count(name: str, term: Term, axes: Sequence[int]) -> int:
 
 @numpy_function
 def sort(a: Any, axis: Any = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None) -> Term:
-    """The elements in rising order along a short axis, with NaNs last. The two zeros are not told apart."""
+    """The elements in rising order along a short axis, with NaNs last."""
     if kind not in _KINDS or order is not None:
         raise RiseValueError(f"sort: takes a kind among {_KINDS} and no order, found {kind!r} and {order!r}")
     term = flatten(array_term(a)) if axis is None else array_term(a)
     position = as_axis("sort", axis or 0, rank(term))
-    lesser = "fmin" if strong(kind_of(term, "sort")).kind == "f" else "minimum"
+    exchange = _by_swapping if strong(kind_of(term, "sort")).kind == "f" else _by_extremes
     if _count("sort", term, [position]) < 2:
         return term
-    rows = over_axes(lambda row: Concat(tuple(Replicate(x, 1) for x in _in_order(row, lesser))), term, [position])
+    rows = over_axes(lambda row: Concat(tuple(Replicate(x, 1) for x in _in_order(row, exchange))), term, [position])
     return move(rows, [rank(term) - 1], [position])
 
 
@@ -96,7 +103,7 @@ def median(a: Any, axis: Any = None, out: None = None, overwrite_input: bool = F
     def middle(part: Term) -> Term:
         if count == 0:
             return const(math.nan, scalar)
-        elements = _in_order(part, "minimum")
+        elements = _in_order(part, _by_extremes)
         if count % 2:
             return cast(elements[count // 2], scalar)
         pair = [cast(x, F32 if scalar in HALVES else scalar) for x in elements[count // 2 - 1 : count // 2 + 1]]

@@ -13,6 +13,7 @@ from rise.ir.types import SCALAR_TYPES, ScalarType, Type, array_of
 from rise.lang.axes import as_shape
 from rise.lang.dtypes import dtype_of, element_type
 from rise.lang.ufuncs import astype
+from rise.lang.values import is_traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,7 @@ class ElementType:
         return self.scalar.dtype
 
     def __call__(self, x: Any) -> Any:
-        if not isinstance(x, int | float | np.integer | np.floating):
+        if is_traced(x) or not isinstance(x, int | float | np.integer | np.floating):
             return astype(x, self)
         with np.errstate(all="ignore"):
             return np.asarray(x).astype(self.dtype)[()]

@@ -10,10 +10,13 @@ import numpy as np
 
 from rise.ir import sizes
 from rise.ir.errors import RiseIndexError, RiseTypeError, RiseValueError
+from rise.ir.patterns import Provided
 from rise.ir.sizes import Expr, Size
-from rise.ir.terms import Const, Idx, Op, Term, const
+from rise.ir.terms import Const, Idx, Op, Term, Var, const
 from rise.ir.types import BOOL, I64, ScalarType, element_of
 from rise.lang.axes import as_int, as_size, iota, rank, require, shape
+from rise.lang.context import current
+from rise.lang.dtypes import extremes
 from rise.lang.elementwise import apply
 from rise.lang.operands import array_term, cast
 from rise.lang.values import SymbolicSize, Value, holds_traced
@@ -69,8 +72,7 @@ def read_subscript(array: Term, key: Any) -> Subscript:
         elif not isinstance(entry, slice):
             selectors.append(read_index(entry, next(lengths)))
         elif any(isinstance(end, Value) and not isinstance(end, SymbolicSize) for end in (entry.start, entry.stop)):
-            next(lengths)
-            selectors.append(_window(entry))
+            selectors.append(_window(entry, next(lengths)))
         else:
             array, selected = _range(array, entry, next(lengths))
             selectors.append(selected)
@@ -107,7 +109,7 @@ def read_index(entry: Any, length: Size | None) -> Term:
         entry = entry.indices
     if isinstance(entry, str):
         raise RiseIndexError(f"index: only records have fields such as {entry!r}")
-    if isinstance(entry, int | np.integer) and not isinstance(entry, bool) and isinstance(length, int):
+    if isinstance(entry, int | np.integer) and not isinstance(entry, bool | Value) and isinstance(length, int):
         return const(constant_index(int(entry), length), I64)
     term = array_term(entry)
     element = element_of(term.type)
@@ -143,16 +145,25 @@ def _range(array: Term, entry: slice, length: Size) -> tuple[Term, Range]:
     return array, Range(0, 0) if sizes.at_most(count, 0) else Range(bounds[0], count, step)
 
 
-def _window(entry: slice) -> Window:
+def _window(entry: slice, length: Size) -> Window:
     step = _step(entry)
     if entry.start is not None and entry.stop is not None:
         start, stop = read_index(entry.start, None), read_index(entry.stop, None)
         span = _linear(stop)
         span.subtract(_linear(start))
         if not rank(start) and not any(weight for term, weight in span.items() if term is not None):
-            offsets = apply("multiply", iota(len(range(0, span[None], step))), step)
-            return Window(apply("add", start, offsets))
+            count = len(range(0, span[None], step))
+            # With one end negative, a slice that seems empty need not be.
+            if count or not span[None]:
+                start = _unclamped(start, stop, max(count - 1, 0) * step, length)
+                return Window(apply("add", start, apply("multiply", iota(count), step)))
     raise RiseTypeError("slice: the length must be known when tracing, as in x[i : i + 3]; else mask with where")
+
+
+def _unclamped(start: Term, stop: Term, reach: int, length: Size) -> Term:
+    """`start`, provided that NumPy would take the whole slice: its ends count from the same end, and it fits."""
+    fitting = Provided(start, start, -length - min(reach, 0), length - 1 - max(reach, 0), "slice")
+    return Provided(fitting, apply("bitwise_xor", start, stop), 0, extremes(I64)[1], "slice")
 
 
 def _linear(term: Term, depth: int = 16) -> Counter[Term | None]:
@@ -160,6 +171,10 @@ def _linear(term: Term, depth: int = 16) -> Counter[Term | None]:
     match term:
         case Const():
             return Counter({None: int(term.value)})
+        case Var() if term in current().numbers:
+            return _linear(current().formulas[current().numbers[term]].exact, depth)
+        case Op("minimum", (Op("maximum", (Var() as number, _)), _)) if number in current().numbers:
+            return _linear(number, depth)
         case Idx(int(value)):
             return Counter({None: value})
         case Op("add" | "subtract" as name, (left, right)) if depth:

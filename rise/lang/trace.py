@@ -14,16 +14,17 @@ import numpy as np
 from rise.ir.errors import LimitError, RiseError
 from rise.ir.meanings import require_plain_class
 from rise.ir.patterns import Require
-from rise.ir.terms import Lambda, Term
+from rise.ir.terms import Lambda, Term, Var
 from rise.ir.traverse import conditions, postorder
 from rise.ir.types import Type
 from rise.lang import captures, methods
+from rise.lang.arithmetic import Arithmetic
 from rise.lang.context import Context, activate, check_size, current, tracing
 from rise.lang.dtypes import dtype_of, element_type
 from rise.lang.errors import locate
-from rise.lang.narrowing import Narrowing, narrowings
+from rise.lang.formulas import passed_terms
+from rise.lang.numbers import as_argument
 from rise.lang.operands import call, constant, function_of, parameter_names, term_of
-from rise.lang.outlines import leaves_of, view
 from rise.lang.places import alike
 from rise.lang.public import Function
 from rise.lang.snapshot import Snapshot
@@ -38,17 +39,16 @@ methods.install()
 class Argument:
     type: Type
     outline: Any = False
-    """Its tuples and dicts. Each leaf is None, or whether it is a Python int or float, and so weak."""
+    """Its tuples and dicts. Each leaf is None, an `Example` of a Python number, or False for anything else."""
 
 
 @dataclass(frozen=True, eq=False)
 class Traced:
     term: Lambda
-    """Takes the arguments, and then the hidden ones."""
+    """Takes the arguments, then the numbers that `arithmetic` gives, and then the hidden ones."""
     hidden: tuple[Any, ...]
     """The captured arrays that are passed as arguments: large ones, and those on the device."""
-    narrowings: tuple[Narrowing, ...]
-    """What each call must check of its Python integers."""
+    arithmetic: Arithmetic
     is_current: Callable[[], bool]
     """Whether all that the function read from outside is as it was."""
     _context: Context = field(repr=False)
@@ -62,32 +62,40 @@ class Traced:
     def _trimmed(self) -> tuple[Lambda, tuple[Any, ...]]:
         return captures.trimmed(self.term, self.hidden)
 
+    def stand_ins(self, args: Sequence[Any]) -> tuple[Any, ...]:
+        """A value of the right type and layout for each of the term's parameters."""
+        return *args, *self.arithmetic.stand_ins(), *self.hidden
+
     def closed(self) -> Lambda:
         """The term with only the user's parameters, and the present contents of the hidden arrays as tables."""
         count = len(self.term.params) - len(self.hidden)
         arrays = captures.blanked(self.term, [*map(_on_host, self.hidden)])
         with activate(self._context.copy()):
             tables = dict(zip(self.term.params[count:], map(constant, arrays), strict=True))
-        return Lambda(self.term.params[:count], captures.replaced(self.term.body, tables))
+        own = self.term.params[: count - len(self.arithmetic.passed)]
+        numbers = dict(zip(self.term.params[len(own) : count], passed_terms(self.arithmetic, own), strict=True))
+        return Lambda(own, captures.replaced(self.term.body, tables | numbers))
 
 
 def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> Traced:
     """`keywords` are compile-time constants. An error names the user's file and line."""
     from rise.lang.effects import repeatable  # here, to keep `import rise` quick
 
-    def run() -> tuple[Lambda, tuple[Any, ...], Context]:
+    def run() -> tuple[Lambda, tuple[Any, ...], Arithmetic, Context]:
         with activate(Context()) as context:
             return *_run(function, arguments, keywords), context
 
     def agree(first: tuple[Any, ...], second: tuple[Any, ...]) -> bool:
-        return first[0] is second[0] and all(map(_same_array, first[1], second[1]))
+        return (
+            first[0] is second[0] and repr(first[2]) == repr(second[2]) and all(map(_same_array, first[1], second[1]))
+        )
 
     try:
-        (term, hidden, context), guard = repeatable([function, *keywords.values()], run, agree)
+        (term, hidden, arithmetic, context), guard = repeatable([function, *keywords.values()], run, agree)
     except RiseError as error:
         locate(error, function)
         raise
-    return Traced(term, hidden, narrowings(context.narrowed, term.params), guard.sealed(), context.copy())
+    return Traced(term, hidden, arithmetic, guard.sealed(), context.copy())
 
 
 def _same_array(a: Any, b: Any) -> bool:
@@ -99,13 +107,18 @@ def compute(function: Callable[[], Any]) -> Any:
     from rise.ir.interpreter import evaluate
 
     with activate(Context()):
-        term, hidden = _run(function, (), {})
+        term, hidden, _ = _run(function, (), {})
     return evaluate(term, *map(_on_host, hidden))
 
 
-def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> tuple[Lambda, tuple[Any, ...]]:
-    def body(*params: Term) -> Term:
-        values = [view(a.outline, p, iter(leaves_of(a.outline))) for p, a in zip(params, arguments, strict=True)]
+def _run(
+    function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]
+) -> tuple[Lambda, tuple[Any, ...], Arithmetic]:
+    context = current()
+
+    def body(*params: Var) -> Term:
+        context.params = params
+        values = [as_argument(argument.outline, params[n], (n,)) for n, argument in enumerate(arguments)]
         try:
             result = call("program", function, *values, **keywords)
         except (TypeError, ValueError) as error:
@@ -120,9 +133,11 @@ def _run(function: Function, arguments: Sequence[Argument], keywords: dict[str, 
         message = "the function recurses too deeply; Python recursion unrolls, so use fold or iterate"
         raise LimitError(message).with_traceback(error.__traceback__) from None
     check_size(sum(1 for _ in postorder(own)))
-    used = {variable: source for variable, source in current().hidden.values() if variable in own.free}
+    used = {variable: source for variable, source in context.hidden.values() if variable in own.free}
     arrays = (source.original() if isinstance(source, Snapshot) else source for source in used.values())
-    return Lambda((*own.params, *used), _requiring_all(own.body)), tuple(arrays)
+    numbers = {variable: step for variable, step in context.numbers.items() if variable in own.free}
+    arithmetic = Arithmetic(tuple(context.steps), tuple((step, str(x.type)) for x, step in numbers.items()))
+    return Lambda((*own.params, *numbers, *used), _requiring_all(own.body)), tuple(arrays), arithmetic
 
 
 def _arguments(frame: FrameType) -> list[Any]:

@@ -15,6 +15,7 @@ from rise.ir.types import I64
 from rise.lang.axes import as_int, rank
 from rise.lang.dtypes import extremes, promote, scalar_type, strong
 from rise.lang.elementwise import apply, converting, select
+from rise.lang.numbers import are_on_host, calculate
 from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, public, refuse_out
 from rise.lang.reductions import reduce_with, scan_with
@@ -118,7 +119,8 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: None = None, *, min:
         if bounds[name] is None or (scalar.kind in "iu" and type(bounds[name]) is int and beyond(bounds[name], end)):
             del bounds[name]
         elif scalar.kind in "iu" and is_traced(bounds[name]) and kind_of(bounds[name]) is int:
-            bounds[name] = wrap(apply(name, bounds[name], builtins.min(end, extremes(I64)[1])), True)
+            pair = bounds[name], builtins.min(end, extremes(I64)[1])
+            bounds[name] = calculate(name, *pair) if are_on_host(pair) else wrap(apply(name, *pair), True)
 
     def limited(x: Term, *limits: Term) -> Term:
         for name, limit in zip(bounds, limits, strict=True):
@@ -135,7 +137,7 @@ def astype(x: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", *, cop
     term, to = array_term(x), scalar_type(dtype)
     if casting != "unsafe" and not np.can_cast(strong(kind_of(term, "astype")).dtype, to.dtype, casting):
         raise RiseTypeError(f"astype: the rule {casting!r} does not cast {term.type} to {to}")
-    return cast(term, to)
+    return cast(x if is_weak(x) and to.kind == "f" else term, to)
 
 
 @numpy_function

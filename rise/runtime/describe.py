@@ -87,7 +87,7 @@ class _KeyMakers(dict[type, Callable[[Any], Hashable]]):
 _KEY_MAKERS = _KeyMakers(
     {
         type(None): type,
-        bool: type,
+        bool: str,
         int: type,
         float: type,
         np.ndarray: attrgetter("dtype", "shape", "strides"),

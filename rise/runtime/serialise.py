@@ -11,6 +11,7 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from rise.backend.plan import Buffer, Clear, Integer, Launch, Plan, Pointer, Repeat, Step, TensorMap, Transfer
 from rise.ir.errors import RiseValueError
+from rise.ir.faults import CAUSES
 from rise.ir.sizes import Axis, Binary, Expr, Polynomial, Symbol
 from rise.ir.terms import Condition
 from rise.ir.types import BOOL, I64, SCALAR_TYPES, ArrayType, ScalarType, TupleType, Type, array_of, leaf_types
@@ -28,7 +29,7 @@ _CLASSES: dict[str, Any] = {
 # These aliases are strings, which mean nothing in the modules that import them.
 _ALIASES = {"Size": int | Expr, "Monomial": tuple[Expr, ...]}
 # What older files lack.
-_ADDED_FIELDS = {"Buffer": {"group_stride": 0}}
+_ADDED_FIELDS: dict[str, dict[str, Any]] = {"Buffer": {"group_stride": 0}, "Plan": {"fault_causes": ["index"]}}
 
 
 def plan_to_data(plan: Plan) -> dict[str, Any]:
@@ -111,6 +112,8 @@ def _makes_sense(value: Any) -> bool:
 
 def _check_plan(plan: Plan) -> None:
     _require(re.fullmatch(r"sm_[0-9]+a?", plan.arch) is not None, f"{plan.arch!r} is not an architecture")
+    known = CAUSES.keys() >= set(plan.fault_causes)
+    _require(known and (plan.fault is None or bool(plan.fault_causes)), "its fault has no known cause")
     every = plan.inputs + plan.outputs + plan.scratch
     buffers = {buffer.name: buffer for buffer in every}
     _require(len(buffers) == len(every), "two buffers have one name")

@@ -13,7 +13,7 @@ from rise.ir import interpreter
 from rise.ir.build import renamed
 from rise.ir.errors import RiseError
 from rise.ir.normalise import normalise
-from rise.ir.patterns import Require
+from rise.ir.patterns import Provided, Require
 from rise.ir.sizes import Expr, Size, Symbol, substitute
 from rise.ir.terms import Cast, Const, Idx, Lambda, Op, Term, Var, const
 from rise.ir.traverse import postorder, rewrite
@@ -69,6 +69,8 @@ def _simplified(term: Term) -> Term:
     """Does what Python, or tracing, would have done with the numbers."""
     match term:
         case Require(value):
+            return value
+        case Provided(value, Const() as number, int(low), int(high)) if low <= number.value <= high:
             return value
         case Idx(int(number)):
             return const(number, I64)

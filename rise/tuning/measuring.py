@@ -54,7 +54,7 @@ def measure(kernels: Iterable[Kernel], args: Sequence[Any]) -> None:
     device = device_of((*args, *(kernel._captured for kernel in kernels)))
     stopwatch, copies = device.stopwatch(), scratch_arguments(tuple(args), device)
     for kernel in kernels:
-        run = Run(kernel._compiled, copies + scratch_arguments(kernel._captured, device))
+        run = Run(kernel._compiled, copies + kernel._arithmetic(args) + scratch_arguments(kernel._captured, device))
         run()
         (kernel.measured_ms,) = in_turns([run], stopwatch)
 

@@ -95,7 +95,9 @@ def _file(key: tuple[str, ...]) -> Path:
 
 
 def _key(request: Request) -> tuple[str, ...]:
-    return "winner", repr(request.term), repr(request.memories), request.target.name, str(request.model)
+    # A running sum starts from -0.0, and did from 0.0 when the first winners were stored. Its schedules are the same.
+    term = repr(request.term).replace("(-0.0)", "(0.0)")
+    return "winner", term, repr(request.memories), request.target.name, str(request.model)
 
 
 def _plan_key(request: Request, derivation: Derivation) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Exported launchers give what the interpreter gives, refuse what a call refuses, and link from C."""
 
 import ctypes
+import math
 import shutil
 import subprocess
 from pathlib import Path
@@ -116,3 +117,20 @@ def test_a_failed_export_leaves_what_was_there(tmp_path):
     with pytest.raises(FileNotFoundError, match="missing/kernel.cu'"):
         kernel.export(tmp_path / "missing/kernel.cu")
     assert not list(tmp_path.iterdir())
+
+
+def python_arithmetic(x, a, b, r, flag):
+    whole = a**3 % 1000, a // b, -a % b, (a << 70) >> 68, ~a & 255 | 1 ^ b, round(a, -1), round(r), (a > r) + flag
+    real = a**3, a / b, 10**-b, r // 0.3, r % -0.3, r**b, round(r, 2), abs(r) * r - 1, math.floor(r), a / x.shape[0]
+    return rise.stack([x.astype("i8") * n for n in whole]), rise.stack([x * n for n in real])
+
+
+def test_the_launcher_does_pythons_arithmetic(tmp_path):
+    kernel = rise.program(python_arithmetic).compile(rise.Array(rise.Size("n"), rise.f64), 5, 2, 0.5, True)
+    exported, x = Exported(kernel, tmp_path / "numbers.cu"), np.ones(3)
+    for numbers in (3_000_005, 3, 2.675, True), (-15, 7, -2.5, True):
+        status, found = exported(x, *numbers)
+        assert status == OK
+        assert_equal(found, python_arithmetic(x, *numbers))
+    for numbers, problem in ((1, 0, 0.5, True), "zero"), ((1 << 60, 1, 0.5, True), "126"), ((1, 1, 0.5, False), "bool"):
+        assert exported(x, *numbers)[0] == BAD_ARGUMENT and problem in exported.error

@@ -86,9 +86,9 @@ def test_an_old_fit():
     assert (weights["constant"], [*weights.values()]) == (-0.375, [(n - 3) / 8 for n in range(13)])
 
 
-def test_an_old_winner():
-    winner = winners.tuned_or_best(request()).derivation
-    assert "threads=32" in str(winner) and winner != request().best().derivation
+def test_an_old_winner(monkeypatch):
+    monkeypatch.delattr(type(request()), "best")
+    assert "threads=32" in str(winners.tuned_or_best(request()).derivation)
     assert ["threads=32" in str(each) for each in winners.nearby(request(), "row_sums")] == [True]
 
 

@@ -14,11 +14,13 @@ from typing import Any
 import numpy as np
 
 from rise.ir import traverse, values
-from rise.ir.errors import LimitError, RiseIndexError, RiseTypeError, RiseValueError, ScheduleError
+from rise.ir.errors import LimitError, RiseTypeError, RiseValueError, ScheduleError
+from rise.ir.faults import fault_error
 from rise.ir.interpreter import loops, reductions, scatters, tiles, views  # noqa: F401 (they register meanings)
 from rise.ir.interpreter.leaves import Leaf, flatten, unflatten
 from rise.ir.interpreter.schedule import Scheduler
 from rise.ir.interpreter.scope import Scope
+from rise.ir.patterns import Index, Provided, Scatter
 from rise.ir.terms import Condition, Lambda, Term, Tuple
 from rise.ir.types import FunctionType, element_of, leaf_types, shape_of
 
@@ -45,10 +47,17 @@ def evaluate(term: Term, *args: Any) -> Any:
         except RecursionError:
             raise LimitError("the term's binders nest too deeply to evaluate") from None
         if any(leaf.fault is not None and leaf.fault.any() for leaf in leaves):
-            raise RiseIndexError("an index is out of range, and the result depends on it")
+            raise fault_error(_possible_causes(term))
         if [leaf.shape for leaf in leaves] != [scope.shape(type_) for type_ in leaf_types(body.type)]:
             raise ScheduleError(f"the term gives only a tile of its result {body.type}")
         return values.assemble(body.type, [np.array(leaf.array, order="C") for leaf in leaves])
+
+
+def _possible_causes(root: Term) -> set[str]:
+    terms = list(traverse.postorder(root))
+    subscripted = any(isinstance(term, Index | Scatter) for term in terms)
+    causes = {term.cause for term in terms if isinstance(term, Provided)}
+    return causes | {"index"} if subscripted or not causes else causes
 
 
 @lru_cache(maxsize=8)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rise.ir.calls import WORD, Call, Part, Word, Words
-from rise.ir.errors import RiseIndexError
+from rise.ir.faults import fault_error
 from rise.ir.indexed import Bind, Checked, Gen, Pack, Prefix, Read, Red, Store
 from rise.ir.interpreter import sums
 from rise.ir.interpreter.leaves import (
@@ -111,7 +111,7 @@ def _store(term: Store, scope: Scope) -> Any:
 @meaning.register
 def _checked(term: Checked, scope: Scope) -> Any:
     if scope[term.fault].array.any():
-        raise RiseIndexError("an index is out of range, and the result depends on it")
+        raise fault_error(term.causes)
     return scope[term.result]
 
 

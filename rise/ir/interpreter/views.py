@@ -32,6 +32,7 @@ from rise.ir.patterns import (
     Join,
     Map,
     Pad,
+    Provided,
     Replicate,
     Require,
     Slice,
@@ -60,6 +61,14 @@ def _generate(term: Generate, scope: Scope) -> Value:
 @meaning.register
 def _zip(term: Zip, scope: Scope) -> Value:
     return values_of(term.arrays, scope)
+
+
+@meaning.register
+def _provided(term: Provided, scope: Scope) -> Value:
+    number = scope[term.number]
+    outside = (number.array < scope.size(term.low)) | (number.array > scope.size(term.high))
+    mask = Leaf(np.asarray(outside if number.fault is None else outside | number.fault), number.outer)
+    return each(lambda leaf: leaf.faulted(mask), scope[term.value]) if mask.array.any() else scope[term.value]  # type: ignore[no-any-return]
 
 
 @meaning.register

@@ -23,6 +23,7 @@ from rise.ir.patterns import (
     Iterate,
     Map,
     Pad,
+    Provided,
     Reduce,
     Require,
     Scan,
@@ -54,7 +55,8 @@ def normalise(program: Lambda, memories: Sequence[Sequence[Memory | None]] | Non
             params.append(param)
             unpacking.append(Bind(tuple(variables), param))
         arguments[param] = [stages.whole(variable) for variable in variables]
-    leaves = _Frame(stages, Intervals(stages.definitions), arguments).evaluate(program.body)
+    intervals = Intervals(stages.definitions)
+    leaves = _Frame(stages, intervals, arguments).evaluate(program.body)
     outputs: list[Term] = []
     for leaf in leaves:
         outputs.append(_output(stages, leaf, outputs))
@@ -62,7 +64,7 @@ def normalise(program: Lambda, memories: Sequence[Sequence[Memory | None]] | Non
     result = result or Pack(tuple(outputs), program.body.type)
     fault = any_of(stages.anywhere(leaf.axes, leaf.fault) for leaf in leaves)
     if fault is not FALSE:
-        result = Checked(result, _output(stages, Leaf((), fault), outputs))
+        result = Checked(result, _output(stages, Leaf((), fault), outputs), tuple(sorted(intervals.unproved)))
     return Lambda(tuple(params), Store((*unpacking, *stages.scopes[0].values()), result))
 
 
@@ -124,6 +126,9 @@ class _Frame:
                 return known[value][leaves_of_item(value.type, position)]
             case Require(value):
                 return known[value]
+            case Provided(value, number):
+                fault = views.outside(self.intervals, known[number][0], term.low, term.high, term.cause)
+                return [leaf.faulting(fault) for leaf in known[value]]
             case Map(f, arrays):
                 axes = self._axes_to_map(term)
                 results = self._apply(f, *(elements(known[array], axes) for array in arrays))

@@ -37,6 +37,8 @@ class Intervals:
     def __init__(self, definitions: Mapping[Term, Term]) -> None:
         self.definitions = definitions
         self.known: dict[Term, Interval] = {}
+        self.unproved: set[str] = set()
+        """The causes of the faults that are left for a call to look for."""
 
     def of(self, root: Term) -> Interval:
         for term in postorder(root, children=lambda term: () if term in self.known else self._sources(term)):

@@ -13,7 +13,7 @@ from rise.ir.normalise.loops import Recurrence, ThreadState, first_form
 from rise.ir.normalise.stages import Stages, is_product
 from rise.ir.operations import COMMUTATIVE
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Idx, Lambda, Name, Op, Term, Tuple, Var
+from rise.ir.terms import Idx, Lambda, Name, Op, Term, Tuple, Var, const
 from rise.ir.types import BOOL, F32, HALVES, TupleType, scalar_of
 
 
@@ -62,7 +62,7 @@ class Reduction:
         fault = any_of(leaf.fault for leaf in step)
         if not fault.free.isdisjoint(states):
             return None
-        monoids = [_known(stages, *parts, states) for parts in zip(states, step, init, strict=True)]
+        monoids = [_known(stages, *parts, states, self.history) for parts in zip(states, step, init, strict=True)]
         if None in monoids:
             if not self.uniform:
                 return None
@@ -91,7 +91,7 @@ class Reduction:
         )
 
 
-def _known(stages: Stages, state: Var, step: Leaf, init: Leaf, states: Sequence[Var]) -> Monoid | None:
+def _known(stages: Stages, state: Var, step: Leaf, init: Leaf, states: Sequence[Var], scans: bool) -> Monoid | None:
     """The monoid of a step that has the form `state + g(element)`, for any commutative operation."""
     name, operands, rest = None, [], step.body
     while rest is not state:
@@ -113,7 +113,10 @@ def _known(stages: Stages, state: Var, step: Leaf, init: Leaf, states: Sequence[
     operand, *others = (_widened(stages, term) if inner is not scalar else term for term in reversed(operands))
     for other in others:
         operand = op(name, operand, other)
-    identity, first = identity_of(name, inner), cast(init.body, inner)
+    identity, first, negative_zero = identity_of(name, inner), cast(init.body, inner), const(-0.0, inner)
+    # Starting from 0.0 would turn a total of negative zeros positive.
+    if name == "add" and first is not identity and (scans or first is negative_zero):
+        identity = negative_zero
     return Monoid(
         operator_of(name, inner),
         operand,

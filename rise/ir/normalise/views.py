@@ -68,12 +68,27 @@ def wrapped(intervals: Intervals, index: Leaf, length: Size) -> tuple[Term, Term
         position = op("where", op("less", position, Idx(0)), op("add", position, Idx(length)), position)
     from_start = TRUE if sizes.at_most(-low, length) else op("greater_equal", position, Idx(0))
     before_end = TRUE if sizes.at_most(high + 1, length) else op("less", position, Idx(length))
-    return position, op("invert", op("bitwise_and", from_start, before_end))
+    return position, _unless(intervals, from_start, before_end, "index")
+
+
+def outside(intervals: Intervals, number: Leaf, least: Size, most: Size, cause: str) -> Term:
+    """Whether `number` is faulty, or is not from `least` to `most`."""
+    low, high = map(int, (intervals.of(number.body) if number.fault is FALSE else of_type(I64))[:2])
+    above = TRUE if sizes.at_most(least, low) else op("greater_equal", number.body, Idx(least))
+    below = TRUE if sizes.at_most(high, most) else op("less_equal", number.body, Idx(most))
+    return any_of((number.fault, _unless(intervals, above, below, cause)))
+
+
+def _unless(intervals: Intervals, above: Term, below: Term, cause: str) -> Term:
+    fault = op("invert", op("bitwise_and", above, below))
+    if fault is not FALSE:
+        intervals.unproved.add(cause)
+    return fault
 
 
 def gather(intervals: Intervals, leaf: Leaf, index: Leaf, axis: int) -> Leaf:
-    position, outside = wrapped(intervals, index, leaf.axes[axis].extent)
-    return leaf.at([position], axis).faulting(any_of((index.fault, outside)))
+    position, fault = wrapped(intervals, index, leaf.axes[axis].extent)
+    return leaf.at([position], axis).faulting(any_of((index.fault, fault)))
 
 
 def concatenate(stages: Stages, parts: Sequence[Leaf], axis: int) -> Leaf:
