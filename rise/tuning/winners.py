@@ -114,7 +114,10 @@ def _family(request: Request, name: str) -> list[_Entry]:
 
 
 def _leaves(request: Request) -> list[Type]:
-    return [leaf for param in request.term.params for leaf in leaf_types(param.type)]
+    """Of the arguments and the captured arrays. Numbers that a call works out say nothing of a program's shape."""
+    own, further = request.term.params[: len(request.parameters)], request.term.params[len(request.parameters) :]
+    captured = [param for param in further if shape_of(param.type)]
+    return [leaf for param in (*own, *captured) for leaf in leaf_types(param.type)]
 
 
 def _extents(request: Request) -> list[int]:
