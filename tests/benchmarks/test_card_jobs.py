@@ -101,6 +101,8 @@ def test_contenders_take_turns_and_a_slow_one_sits_out(monkeypatch):
 def test_a_hopeless_program_is_not_run(monkeypatch, change, reason):
     workload = dataclasses.replace(workload_named("table/dot"), goal=workload_named("fused/swiglu").goal, **change)
     monkeypatch.setattr(speed, "workload_named", lambda name: workload)
+    for runner in ("_check_and_time", "_check_by_interpreter"):
+        monkeypatch.setattr(speed, runner, lambda *_: pytest.fail("at these sizes the emulator would never end"))
     row = done(speed.measure, "any")
     assert not row["failures"] and "milliseconds" not in row and re.search(reason, row["not_run"])
 
