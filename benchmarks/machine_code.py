@@ -9,7 +9,6 @@ import argparse
 import re
 import sys
 from collections import Counter
-from functools import partial
 from typing import NamedTuple
 
 import sass
@@ -65,9 +64,7 @@ def compare(kernel: rise.Kernel) -> Comparison:
 
 
 def compiled(workload: Workload) -> rise.Kernel:
-    dtype = rise.bf16 if workload.dtype == "bfloat16" else workload.dtype
-    args = [rise.Array(shape, dtype) for shape in workload.shapes]
-    return rise.program(partial(workload.function, rise)).compile(*args, target="sm_90")
+    return workload.program().compile(*(each.stand_in() for each in workload.arguments), target="sm_90")
 
 
 def main() -> int:

@@ -3,6 +3,10 @@ import os
 import pytest
 
 
+def pytest_addoption(parser):
+    parser.addoption("--update-golden", action="store_true", help="rewrite the CUDA files in tests/golden")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     """Tests leave the user's cache alone. Workers share one, so that the emulator is built once."""
