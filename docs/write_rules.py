@@ -8,10 +8,10 @@ from pathlib import Path
 from rise.hardware import PRIMITIVES
 from rise.hardware.declarations import Instruction
 from rise.hardware.targets import TARGETS
-from rise.rules.primitives import rules_of
 from rise.rules.registry import BUILT_IN
 from rise.rules.rule import Rule
-from rise.rules.staging import stage_padded
+from rise.rules.schedule.primitives import rules_of
+from rise.rules.schedule.staging import stage_padded
 
 PAGE = Path(__file__).with_name("rules.md")
 

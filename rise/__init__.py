@@ -5,6 +5,7 @@ import importlib
 from math import e, inf, nan, pi
 from typing import TYPE_CHECKING
 
+from rise.api.program import evaluate
 from rise.ir.errors import (
     DeviceError,
     LimitError,
@@ -16,7 +17,8 @@ from rise.ir.errors import (
     StrategyError,
     ToolchainError,
 )
-from rise.lang.creation import (
+from rise.lang.loops import accumulate, fold, iterate, reduce, scan
+from rise.lang.numpy.creation import (
     arange,
     asarray,
     copy,
@@ -32,22 +34,18 @@ from rise.lang.creation import (
     zeros,
     zeros_like,
 )
-from rise.lang.filters import convolve, correlate, diff, gradient
-from rise.lang.histograms import bincount
-from rise.lang.indexing import take, take_along_axis
-from rise.lang.loops import accumulate, fold, iterate, reduce, scan
-from rise.lang.patterns import generate, join, pad, slide, split, transpose, unzip
-from rise.lang.patterns import map_ as map
-from rise.lang.patterns import zip_ as zip
-from rise.lang.precision import tf32
-from rise.lang.products import dot, einsum, inner, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
-from rise.lang.reductions import all_ as all
-from rise.lang.reductions import any_ as any
-from rise.lang.reductions import argmax, argmin, count_nonzero, cumprod, cumsum, mean, prod, ptp, std, var
-from rise.lang.reductions import max_ as max
-from rise.lang.reductions import min_ as min
-from rise.lang.reductions import sum_ as sum
-from rise.lang.shaping import (
+from rise.lang.numpy.filters import convolve, correlate, diff, gradient
+from rise.lang.numpy.histograms import bincount
+from rise.lang.numpy.indexing import take, take_along_axis
+from rise.lang.numpy.precision import tf32
+from rise.lang.numpy.products import dot, einsum, inner, matmul, matvec, outer, tensordot, vdot, vecdot, vecmat
+from rise.lang.numpy.reductions import all_ as all
+from rise.lang.numpy.reductions import any_ as any
+from rise.lang.numpy.reductions import argmax, argmin, count_nonzero, cumprod, cumsum, mean, prod, ptp, std, var
+from rise.lang.numpy.reductions import max_ as max
+from rise.lang.numpy.reductions import min_ as min
+from rise.lang.numpy.reductions import sum_ as sum
+from rise.lang.numpy.shaping import (
     broadcast_arrays,
     broadcast_to,
     column_stack,
@@ -68,11 +66,8 @@ from rise.lang.shaping import (
     trace,
     vstack,
 )
-from rise.lang.sorting import median, sort
-from rise.lang.specs import Array, Size, bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
-from rise.lang.specs import bool_ as bool
-from rise.lang.trace import is_traced
-from rise.lang.ufuncs import (
+from rise.lang.numpy.sorting import median, sort
+from rise.lang.numpy.ufuncs import (
     absolute,
     add,
     arccos,
@@ -165,40 +160,49 @@ from rise.lang.ufuncs import (
     trunc,
     where,
 )
-from rise.lang.ufuncs import divmod_ as divmod
-from rise.lang.ufuncs import round_ as round
-from rise.lang.updates import scatter
-from rise.program import Program, evaluate, program
+from rise.lang.numpy.ufuncs import divmod_ as divmod
+from rise.lang.numpy.ufuncs import round_ as round
+from rise.lang.numpy.updates import scatter
+from rise.lang.patterns import generate, join, pad, slide, split, transpose, unzip
+from rise.lang.patterns import map_ as map
+from rise.lang.patterns import zip_ as zip
+from rise.lang.specs import Array, Size, bf16, f16, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from rise.lang.specs import bool_ as bool
+from rise.lang.trace import is_traced
 from rise.runtime.arrays import DeviceArray, to_device
+from rise.tools import notebooks as _notebooks
+from rise.tools.program import Program, program
 
 if TYPE_CHECKING:
-    from rise.frameworks.dask_arrays import footprint, map_overlap
-    from rise.frameworks.torch_operators import torch_operator
     from rise.hardware.interface import Fragment, Opaque, primitive
     from rise.ir.parser import parse
-    from rise.kernel import Kernel, load
     from rise.rules.surface import rule
     from rise.runtime.device import release_memory
-    from rise.tuning import tune_layout
-    from rise.variants import Variants
-    from rise.verification import check_rule
+    from rise.tools.frameworks.dask_arrays import footprint, map_overlap
+    from rise.tools.frameworks.torch_operators import torch_operator
+    from rise.tools.kernel import Kernel, load
+    from rise.tools.tuning import tune_layout
+    from rise.tools.variants import Variants
+    from rise.tools.verification import check_rule
+
+_notebooks.install()
 
 # Imported on first use, which keeps `import rise` quick.
 _LATE = {
-    "Kernel": "kernel",
-    "load": "kernel",
-    "Variants": "variants",
+    "Kernel": "tools.kernel",
+    "load": "tools.kernel",
+    "Variants": "tools.variants",
     "parse": "ir.parser",
-    "tune_layout": "tuning",
-    "footprint": "frameworks.dask_arrays",
-    "map_overlap": "frameworks.dask_arrays",
-    "torch_operator": "frameworks.torch_operators",
+    "tune_layout": "tools.tuning",
+    "footprint": "tools.frameworks.dask_arrays",
+    "map_overlap": "tools.frameworks.dask_arrays",
+    "torch_operator": "tools.frameworks.torch_operators",
     "Fragment": "hardware.interface",
     "Opaque": "hardware.interface",
     "primitive": "hardware.interface",
     "rule": "rules.surface",
     "release_memory": "runtime.device",
-    "check_rule": "verification",
+    "check_rule": "tools.verification",
 }
 
 
@@ -224,5 +228,5 @@ bitwise_left_shift, bitwise_right_shift = left_shift, right_shift
 bool_, float16, bfloat16, float32, float64 = bool, f16, bf16, f32, f64
 int8, int16, int32, int64, uint8, uint16, uint32, uint64 = i8, i16, i32, i64, u8, u16, u32, u64
 
-_INTERNAL = ("importlib", "TYPE_CHECKING", "ir", "lang", "runtime")
+_INTERNAL = ("importlib", "TYPE_CHECKING", "ir", "lang", "runtime", "api", "tools")
 __all__ = [name for name in __dir__() if not name.startswith("_") and name not in _INTERNAL]

@@ -1,4 +1,4 @@
-from rise.command import main
+from rise.tools.command import main
 
 if __name__ == "__main__":
     main()

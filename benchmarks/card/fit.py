@@ -16,12 +16,12 @@ from card import COMMITTED, ROOT, results
 from card.notes import rounded
 from card.results import CardError, Row
 from rise import RiseError
-from rise.calibration.fitting import by_program, fitted_weights
-from rise.calibration.measurements import Measurement
-from rise.calibration.programs import SUBJECTS
-from rise.calibration.ranking import leave_one_out, overall
 from rise.runtime import fits
 from rise.runtime.files import write_whole
+from rise.tools.calibration.fitting import by_program, fitted_weights
+from rise.tools.calibration.measurements import Measurement
+from rise.tools.calibration.programs import SUBJECTS
+from rise.tools.calibration.ranking import leave_one_out, overall
 
 JOB = "fit"
 _BROAD = 0.75 * len(SUBJECTS)

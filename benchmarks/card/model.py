@@ -13,12 +13,12 @@ import rise
 from card.machine import scratch_folder
 from card.notes import Notes, rounded
 from rise import tuning
-from rise.calibration.collecting import measurement_of
-from rise.calibration.measurements import Measurement
-from rise.calibration.programs import SUBJECTS, Subject
 from rise.runtime.device import current_device
 from rise.runtime.files import write_whole
-from rise.tuning.scratch import scratch_arguments
+from rise.tools.calibration.collecting import measurement_of
+from rise.tools.calibration.measurements import Measurement
+from rise.tools.calibration.programs import SUBJECTS, Subject
+from rise.tools.tuning.scratch import scratch_arguments
 
 VARIANTS, REHEARSED_VARIANTS = 64, 2
 EXPLORE_SECONDS, VARIANT_SECONDS = 90, 30

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from rise.hardware.targets import Target
 from rise.ir import sizes
+from rise.ir.analysis.operators import written_out
 from rise.ir.build import at_axes, commutative_name, rebuilt, replace, size_of
 from rise.ir.calls import WORD, Part, per_word
 from rise.ir.errors import RuleError
@@ -17,7 +18,6 @@ from rise.ir.lowered import Primitive
 from rise.ir.normalise import normalise
 from rise.ir.normalise.inlining import inline_stages
 from rise.ir.operations import COMMUTATIVE
-from rise.ir.operators import written_out
 from rise.ir.sizes import Size
 from rise.ir.terms import Lambda, Op, Term, Var
 from rise.ir.traverse import postorder, rewrite

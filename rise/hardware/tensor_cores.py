@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from rise.hardware.declarations import Contraction, Descriptor, FragmentLayout, Group, Variant
 from rise.ir.types import BYTES, F32, HALVES, I32, ScalarType
-from rise.lang.precision import truncate_tf32
+from rise.lang.numpy.precision import truncate_tf32
 
 
 def _row_words(run: int) -> FragmentLayout:

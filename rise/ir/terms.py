@@ -6,7 +6,6 @@ Terms are hash-consed DAGs. A term checks its own type when it is built, so an i
 
 from __future__ import annotations
 
-import importlib
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,6 +17,7 @@ from rise.ir import sizes
 from rise.ir.errors import RiseTypeError, ShapeError
 from rise.ir.interning import Interned
 from rise.ir.operations import result_type
+from rise.ir.pictured import Pictured
 from rise.ir.sizes import Axis, Size
 from rise.ir.types import BOOL, I64, FunctionType, Memory, ScalarType, TupleType, Type, array_of, type_of_dtype
 
@@ -46,7 +46,7 @@ class _Node(Interned):
         dataclass(frozen=True, eq=False, repr=False)(cls)
 
 
-class Term(_Node):
+class Term(_Node, Pictured):
     """Subclasses are frozen dataclasses.
 
     A field holds a subterm or a tuple of subterms if `subterms` names it. `binders` names the fields that hold
@@ -127,10 +127,6 @@ class Term(_Node):
         from rise.ir.printer import show
 
         return show(self)
-
-    def _repr_svg_(self) -> Any:
-        # By name, since drawing lies above this layer and only a notebook needs it.
-        return importlib.import_module("rise.drawing.terms").term_diagram(self)._repr_svg_()
 
 
 def free_in(terms: Iterable[Term]) -> frozenset[Name]:

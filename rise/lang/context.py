@@ -13,8 +13,8 @@ from rise.ir.sizes import Symbol
 from rise.ir.terms import Term, Var
 from rise.ir.types import ScalarType, Type
 from rise.lang.arithmetic import Step
+from rise.lang.captured.snapshot import Snapshot
 from rise.lang.formulas import Formula, formula
-from rise.lang.snapshot import Snapshot
 
 
 def check_size(terms: int) -> None:

@@ -39,7 +39,7 @@ class UnknownTruthError(RiseTypeError, RiseValueError):
 
 def locate(error: RiseError, function: Any) -> None:
     """Puts the innermost line of the user's code in the message; failing that, the line that defines `function`."""
-    from rise.lang.libraries import is_library, package_of  # here, to keep `import rise` quick
+    from rise.lang.captured.libraries import is_library, package_of  # here, to keep `import rise` quick
 
     if getattr(error, "is_located", False):
         return

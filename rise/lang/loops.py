@@ -10,10 +10,10 @@ from rise.ir.terms import Cast, Lambda, Op, Term
 from rise.ir.types import F32, HALVES, I64, element_of
 from rise.lang.axes import rank, shape
 from rise.lang.dtypes import strong
+from rise.lang.numpy.reductions import unrounded
 from rise.lang.operands import call, cast, function_of, kind_of, parameter_names, term_of
 from rise.lang.patterns import sequence
 from rise.lang.public import Function, public
-from rise.lang.reductions import unrounded
 from rise.lang.state import State
 
 

@@ -17,13 +17,14 @@ from rise.ir.patterns import Provided
 from rise.ir.sizes import Expr
 from rise.ir.terms import Term
 from rise.ir.types import BOOL, I64, TupleType, element_of, scalar_of
-from rise.lang import creation, indexing, loops, patterns, products, shaping, ufuncs, updates
+from rise.lang import loops, patterns
 from rise.lang.axes import as_int, as_size, broadcast, rank, require, shape
 from rise.lang.context import check_size, current
 from rise.lang.dtypes import dtype_of, extremes
-from rise.lang.elementwise import apply, check_converts
 from rise.lang.errors import RiseAttributeError, UnknownTruthError
 from rise.lang.numbers import Number, are_on_host, calculate
+from rise.lang.numpy import creation, indexing, products, shaping, ufuncs, updates
+from rise.lang.numpy.elementwise import apply, check_converts
 from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, Function
 from rise.lang.values import SymbolicSize, Value, is_weak, unwrap, wrap, wrap_size

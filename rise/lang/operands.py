@@ -16,11 +16,11 @@ from rise.ir.sizes import Expr, at_most
 from rise.ir.terms import Cast, Const, Idx, Lambda, Term, Tuple, const, table
 from rise.ir.types import BOOL, F64, I64, ScalarType, Type, array_of, element_of, shape_of, type_of_dtype
 from rise.lang.arithmetic import check_fits
+from rise.lang.captured.snapshot import Snapshot
 from rise.lang.context import current
 from rise.lang.dtypes import Kind, element_type, extremes, promote, strong
 from rise.lang.numbers import Number, term_for
 from rise.lang.public import check_call
-from rise.lang.snapshot import Snapshot
 from rise.lang.values import Value, check_rank, holds_traced, is_python_number, is_weak, unwrap, wrap
 
 LARGEST_TABLE = 4096

@@ -12,7 +12,7 @@ from rise.ir.sizes import Size
 from rise.ir.terms import Get, Term
 from rise.ir.types import I64, TupleType, element_of
 from rise.lang.axes import as_axes, as_axis, as_int, as_shape, as_size, as_tuple, permute, rank
-from rise.lang.elementwise import fill, unchecked
+from rise.lang.numpy.elementwise import fill, unchecked
 from rise.lang.operands import array_term, call, map_terms, term_of, trace_function
 from rise.lang.public import NUMPY_FUNCTIONS, Function, public
 from rise.lang.values import wrap

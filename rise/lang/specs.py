@@ -12,7 +12,7 @@ from rise.ir.sizes import Expr, Symbol
 from rise.ir.types import SCALAR_TYPES, ScalarType, Type, array_of
 from rise.lang.axes import as_shape
 from rise.lang.dtypes import dtype_of, element_type
-from rise.lang.ufuncs import astype
+from rise.lang.numpy.ufuncs import astype
 from rise.lang.values import is_traced
 
 

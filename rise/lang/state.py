@@ -14,11 +14,11 @@ from rise.ir.terms import Lambda, Term, Tuple
 from rise.ir.types import BOOL, I64, ScalarType, TupleType, Type, leaf_types, scalar_of, shape_of
 from rise.lang.context import current
 from rise.lang.dtypes import converts, extremes
-from rise.lang.elementwise import fill
+from rise.lang.numpy.elementwise import fill
+from rise.lang.numpy.scalars import U64
 from rise.lang.operands import call, field_names, function_of, kind_of, operand, parameter_names, term_of
 from rise.lang.outlines import leaves_of, parts_of, view
 from rise.lang.public import Function
-from rise.lang.scalars import U64
 from rise.lang.values import is_python_number, is_weak, items_of, wrap
 
 _SPARE_ROUNDS = 4

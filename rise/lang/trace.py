@@ -17,17 +17,18 @@ from rise.ir.patterns import Require
 from rise.ir.terms import Lambda, Term, Var
 from rise.ir.traverse import conditions, postorder
 from rise.ir.types import Type
-from rise.lang import captures, methods
+from rise.lang import methods
 from rise.lang.arithmetic import Arithmetic
+from rise.lang.captured import trimming as captures
+from rise.lang.captured.places import alike
+from rise.lang.captured.snapshot import Snapshot
 from rise.lang.context import Context, activate, check_size, current, tracing
 from rise.lang.dtypes import dtype_of, element_type
 from rise.lang.errors import locate
 from rise.lang.formulas import passed_terms
 from rise.lang.numbers import as_argument
 from rise.lang.operands import call, constant, function_of, parameter_names, term_of
-from rise.lang.places import alike
 from rise.lang.public import Function
-from rise.lang.snapshot import Snapshot
 from rise.lang.values import is_traced
 
 __all__ = ["Argument", "Traced", "compute", "is_traced", "trace", "tracing"]
@@ -79,7 +80,7 @@ class Traced:
 
 def trace(function: Function, arguments: Sequence[Argument], keywords: dict[str, Any]) -> Traced:
     """`keywords` are compile-time constants. An error names the user's file and line."""
-    from rise.lang.effects import repeatable  # here, to keep `import rise` quick
+    from rise.lang.captured.effects import repeatable  # here, to keep `import rise` quick
 
     def run() -> tuple[Lambda, tuple[Any, ...], Arithmetic, Context]:
         with activate(Context()) as context:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from rise.ir import sizes
-from rise.ir.accesses import by_locality, reads_in, space_of
+from rise.ir.analysis.accesses import by_locality, reads_in, space_of
+from rise.ir.analysis.nests import SHORT_LOOP, reductions_once
 from rise.ir.build import unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
-from rise.ir.nests import SHORT_LOOP, reductions_once
 from rise.ir.sizes import Axis, Binary, Polynomial, Size, trips
 from rise.ir.terms import Cast, Op, Term, free_in
 from rise.ir.traverse import postorder

@@ -10,7 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from rise.ir import sizes
-from rise.ir.accesses import space_of
+from rise.ir.analysis.accesses import space_of
 from rise.ir.build import commutative_name, instantiate, op, rebuilt, replace, size_of, substitute, unused_name, zero
 from rise.ir.indexed import Gen, Read
 from rise.ir.operations import COMMUTATIVE

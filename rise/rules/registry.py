@@ -9,9 +9,12 @@ from rise.hardware.declarations import Contraction, Instruction
 from rise.hardware.targets import Target
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.types import Type
-from rise.rules import algebra, folding, joining, separation, splitting, staging, stencils, teams, tiling
-from rise.rules.primitives import rules_of
+from rise.rules.algebra import separation
+from rise.rules.algebra import sums as algebra
+from rise.rules.fusion import stencils
 from rise.rules.rule import Rule
+from rise.rules.schedule import folding, joining, splitting, staging, teams, tiling
+from rise.rules.schedule.primitives import rules_of
 
 BUILT_IN = tuple(
     rule

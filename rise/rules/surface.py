@@ -25,7 +25,7 @@ from rise.ir.sizes import Axis, Size, Symbol
 from rise.ir.terms import Condition, Lambda, Op, Term, Tuple
 from rise.ir.traverse import conditions, postorder
 from rise.ir.types import ScalarType, Type, element_of, shape_of
-from rise.lang.creation import full_like
+from rise.lang.numpy.creation import full_like
 from rise.lang.specs import f32, f64, type_of_spec
 from rise.lang.trace import Argument, trace
 from rise.rules import rule as index_form

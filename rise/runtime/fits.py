@@ -10,7 +10,7 @@ from typing import Any
 
 from rise.runtime.files import user_folder
 from rise.runtime.records import RecordKind
-from rise.strategies.correction import PREDICTORS
+from rise.strategies.cost.correction import PREDICTORS
 
 FORMAT = 1
 _SHIPPED = Path(__file__).with_name("shipped_fits")

@@ -5,7 +5,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 # It has to hear of every fork, those before the first search too.
-from rise.strategies import engine
+from rise.strategies.search import engine
 
 if TYPE_CHECKING:
     from rise.strategies.combinators import *  # noqa: F403

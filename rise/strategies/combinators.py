@@ -8,17 +8,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rise.backend.frame import Frame
+from rise.backend.check.frame import Frame
 from rise.hardware.declarations import Instruction
 from rise.ir.errors import RiseError, StrategyError
 from rise.ir.lowered import TUNABLES, MapBlocks
 from rise.ir.parser import parse
 from rise.ir.terms import Term
 from rise.ir.types import shape_of
-from rise.rules.primitives import rules_of
 from rise.rules.rule import Rule
+from rise.rules.schedule.primitives import rules_of
 from rise.strategies.derivation import BY_HAND, SIZES, Site, Step, applied, describe, sites, subterm, under
-from rise.strategies.search import Searcher, steps_to_sketch
+from rise.strategies.search.searcher import Searcher, steps_to_sketch
 from rise.strategies.sketches import HOLE, Sketch, as_sketch, checked_fields, fits, primitives_in, suggestion, to_fill
 
 MOST_STEPS = 500

@@ -16,7 +16,7 @@ from rise.rules.rule import Rule
 if TYPE_CHECKING:
     from rise.strategies.history import History
     from rise.strategies.lowering import Lowerer
-    from rise.strategies.search import Report
+    from rise.strategies.search.searcher import Report
 
 Site: TypeAlias = tuple[int, ...]
 # Steps that use no rule: one only sets tunables, and the other puts in a term that the user wrote.

@@ -15,8 +15,8 @@ from rise.ir.terms import Cast, Op, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import F32, scalar_of
 from rise.rules.analysis import contraction_in
-from rise.rules.primitives import rules_of
 from rise.rules.rule import Rule
+from rise.rules.schedule.primitives import rules_of
 from rise.strategies.derivation import Derivation
 from rise.strategies.lowering import Job, Lowerer, Schedule
 from rise.strategies.sketches import contains

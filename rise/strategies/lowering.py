@@ -7,17 +7,17 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rise.backend.check import check
-from rise.backend.demands import axes_of
-from rise.backend.frame import Frame
-from rise.backend.tally import UNKNOWN_STEPS
+from rise.backend.check.demands import axes_of
+from rise.backend.check.frame import Frame
+from rise.backend.check.patterns import check
+from rise.backend.emit.tally import UNKNOWN_STEPS
 from rise.hardware.targets import Target
 from rise.ir import sizes
+from rise.ir.analysis.nests import loops_once
 from rise.ir.build import substitute
 from rise.ir.errors import ScheduleError, StrategyError
 from rise.ir.indexed import Bind, Combine, Gen, Loop, Red, Store
 from rise.ir.lowered import AsArrays, Fuse, Primitive, is_open
-from rise.ir.nests import loops_once
 from rise.ir.normalise import normalise
 from rise.ir.terms import Lambda, Name, Term, Var
 from rise.ir.traverse import conditions, postorder
@@ -25,12 +25,12 @@ from rise.ir.types import Memory, element_of
 from rise.rules.registry import rules_for
 from rise.rules.rule import Rule
 from rise.strategies.combinators import Failure, State, Strategy
-from rise.strategies.cost import milliseconds, usage_in_full
+from rise.strategies.cost.model import milliseconds, usage_in_full
 from rise.strategies.derivation import WHOLE_PROGRAM, Derivation, Stage, Step, applied, replay, with_sizes_merged
-from rise.strategies.grouping import group
+from rise.strategies.grouping.kernels import group
 from rise.strategies.history import Change, History
 from rise.strategies.restaging import across_stages, restaged
-from rise.strategies.search import Report, Searcher
+from rise.strategies.search.searcher import Report, Searcher
 from rise.strategies.sketches import HOLE, Sketch
 
 EXPLORED_WIDTH, EXPLORED_BREADTH = 4, 6

@@ -16,9 +16,9 @@ from card.timing import Contender, interleaved_milliseconds
 from card_rows import row_of
 from catalogue import workload_named
 
-from rise.calibration.programs import Subject
 from rise.runtime.device import current_device, device_kind
-from rise.strategies.correction import PREDICTORS
+from rise.strategies.cost.correction import PREDICTORS
+from rise.tools.calibration.programs import Subject
 
 pytestmark = pytest.mark.skipif(device_kind() != "emulator", reason="these stand in for a GPU")
 SLICE = ["tests/compiler/test_hard_cases/0", "table/dot", "search/variance", "model/dot", "sanitizer/scan"]

@@ -10,9 +10,9 @@ from card import COMMITTED, ROOT, fit, results
 from card.command import report_fit
 from card_rows import SETUP, row_of
 
-from rise.calibration.programs import SUBJECTS
 from rise.runtime import fits
-from rise.strategies.correction import PREDICTORS
+from rise.strategies.cost.correction import PREDICTORS
+from rise.tools.calibration.programs import SUBJECTS
 
 sys.path.append(str(ROOT / "docs"))
 import draw_chart  # noqa: E402

@@ -7,8 +7,8 @@ import pytest
 from checking import assert_same, on_tensor_cores, rules_in, whole
 
 import rise
-from rise.backend.check import check
-from rise.backend.frame import Frame
+from rise.backend.check.frame import Frame
+from rise.backend.check.patterns import check
 from rise.hardware.targets import target_named
 from rise.ir.build import op, operator_of
 from rise.ir.indexed import Red

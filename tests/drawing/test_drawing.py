@@ -9,11 +9,11 @@ from image_pipelines import harris
 from IPython.core.formatters import DisplayFormatter
 
 import rise
-from rise.drawing.diagram import MOST_NODES, Box, Colour
-from rise.drawing.egraphs import egraph_diagram
-from rise.drawing.terms import term_diagram
-from rise.rules.tiling import vectorise
+from rise.rules.schedule.tiling import vectorise
 from rise.strategies import saturate
+from rise.tools.drawing.diagram import MOST_NODES, Box, Colour
+from rise.tools.drawing.egraphs import egraph_diagram
+from rise.tools.drawing.terms import term_diagram
 
 SQUARE = rise.Array((512, 512), rise.f16)
 IMAGE = rise.Array((2048, 2048), rise.u8)
@@ -144,14 +144,14 @@ def test_the_egraph_of_a_product_is_small_enough_to_draw():
 
 
 def test_a_large_egraph_is_shown_as_its_summary(monkeypatch):
-    monkeypatch.setattr("rise.drawing.diagram.MOST_NODES", 10)
+    monkeypatch.setattr("rise.tools.drawing.diagram.MOST_NODES", 10)
     report = product.compile(SQUARE, SQUARE, target="sm_90").searches[0]
     assert shown(report) == {"text/plain": repr(report)}
 
 
 def test_without_graphviz_everything_is_shown_as_text(monkeypatch):
     monkeypatch.setitem(sys.modules, "pygraphviz", None)
-    monkeypatch.delitem(sys.modules, "rise.drawing.graphviz", raising=False)
+    monkeypatch.delitem(sys.modules, "rise.tools.drawing.graphviz", raising=False)
     kernel = rise.program(lambda x: x.sum(axis=1)).compile(SQUARE)
     for thing in (kernel.term, kernel.stage_graph, kernel.searches[0]):
         assert shown(thing) == {"text/plain": repr(thing)}

@@ -3,7 +3,8 @@ import re
 import numpy as np
 from handwritten import kernel_plan, needs_nvcc, nvcc, whole_numbers
 
-from rise.backend import prelude, scalars
+from rise.backend import prelude
+from rise.backend.emit import scalars
 from rise.ir.types import SCALAR_TYPES
 from rise.runtime.executable import Executable
 

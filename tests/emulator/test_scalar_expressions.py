@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from handwritten import kernel_plan
 
-from rise.backend import prelude, scalars
+from rise.backend import prelude
+from rise.backend.emit import scalars
 from rise.ir.interpreter.scalars import operation as interpreted
 from rise.ir.operations import OPERATIONS, result_type
 from rise.ir.terms import Const, const

@@ -9,15 +9,15 @@ import numpy as np
 import pytest
 
 import rise
-from rise.calibration import measurements, programs
-from rise.calibration.collecting import collect
-from rise.calibration.fitting import by_program, fitted_weights
-from rise.calibration.measurements import Measurement
-from rise.calibration.ranking import Score, leave_one_out, overall, score
-from rise.command import main
 from rise.runtime import fits
 from rise.runtime.device import current_device, device_kind
-from rise.strategies.correction import PREDICTORS
+from rise.strategies.cost.correction import PREDICTORS
+from rise.tools.calibration import measurements, programs
+from rise.tools.calibration.collecting import collect
+from rise.tools.calibration.fitting import by_program, fitted_weights
+from rise.tools.calibration.measurements import Measurement
+from rise.tools.calibration.ranking import Score, leave_one_out, overall, score
+from rise.tools.command import main
 
 VARYING = [name for name in PREDICTORS if name != "constant"]
 TRUE_WEIGHTS = {"constant": 0.3} | {name: (0.6, -0.4, 0.0)[place % 3] for place, name in enumerate(VARYING)}

@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 import rise
 from rise.runtime.device import device_kind
-from rise.variants import Variants
-from rise.variants.roofline import Roofs
-from rise.variants.summaries import summaries
+from rise.tools.variants import Variants
+from rise.tools.variants.roofline import Roofs
+from rise.tools.variants.summaries import summaries
 
 HALVES = rise.Array((1024, 1024), rise.f16)
 COLUMNS = rise.Array((4096, 100), rise.f32)

@@ -7,7 +7,7 @@ from fuzz_checks import assert_matches
 import rise
 from rise.hardware.targets import target_named
 from rise.ir.normalise import normalise
-from rise.strategies.grouping import group
+from rise.strategies.grouping.kernels import group
 
 SHORT, LONG = np.arange(5), np.arange(200)
 

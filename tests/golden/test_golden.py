@@ -1,4 +1,4 @@
-"""The CUDA of the speed table's workloads, so that a change to it shows. `pytest --update-golden` rewrites the files."""
+"""The CUDA of the speed table's workloads, so that a change shows. `pytest --update-golden` rewrites the files."""
 
 from pathlib import Path
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import rise
-from rise.lang.guard import Guard
+from rise.lang.captured.guard import Guard
 from rise.lang.trace import Argument, trace
 
 PRELUDE = """

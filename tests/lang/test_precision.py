@@ -8,7 +8,7 @@ from rise.ir.normalise import normalise
 from rise.ir.terms import Op, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import F16, F64
-from rise.lang.precision import truncate_tf32
+from rise.lang.numpy.precision import truncate_tf32
 
 ROUNDED_BITS = {
     0x3F800FFF: 0x3F800000,

@@ -8,7 +8,7 @@ from vocabulary_cases import assert_matches, numbers
 import rise
 from rise.ir.terms import Op
 from rise.ir.traverse import postorder
-from rise.lang.sorting import LONGEST_SORT, comparators
+from rise.lang.numpy.sorting import LONGEST_SORT, comparators
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

@@ -8,7 +8,7 @@ from vocabulary_cases import BF16, CASES, assert_matches, numbers
 
 import rise
 from rise.ir.types import SCALAR_TYPES
-from rise.lang.ufuncs import UFUNCS
+from rise.lang.numpy.ufuncs import UFUNCS
 
 DTYPES = [scalar.dtype for scalar in SCALAR_TYPES.values()]
 NUMPY_UFUNCS = sorted(

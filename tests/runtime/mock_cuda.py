@@ -661,5 +661,5 @@ def install(monkeypatch):
     monkeypatch.setattr(nvcc, "find_nvcc", lambda: "nvcc")
     monkeypatch.setattr(nvcc, "version_of", lambda _: "Cuda compilation tools, release 13.0, V13.0.88")
     monkeypatch.setattr("rise.runtime.gpu.card.cubin_of", lambda source, arch: source)
-    monkeypatch.setattr(sys.modules["rise.program"], "has_unlike_gpus", device.has_unlike_gpus.__wrapped__)
+    monkeypatch.setattr(sys.modules["rise.api.program"], "has_unlike_gpus", device.has_unlike_gpus.__wrapped__)
     return card, libraries

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import rise
+from rise.api.compiled import Compiled
 from rise.backend.plan import Pointer, TensorMap
-from rise.command import doctor
-from rise.compiled import Compiled
 from rise.ir.types import F32, I64
 from rise.runtime.executable import Executable
 from rise.runtime.gpu import nvcc
+from rise.tools.command import doctor
 
 X = np.arange(320, dtype=np.float32)
 

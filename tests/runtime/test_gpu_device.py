@@ -107,7 +107,7 @@ def test_repeated_calls_become_a_graph_that_outlives_its_memory(monkeypatch):
 
 
 def test_the_doctor_is_content(capsys):
-    from rise.command import doctor
+    from rise.tools.command import doctor
 
     doctor._doctor(None)
     assert "matches NumPy on the NVIDIA" in capsys.readouterr().out

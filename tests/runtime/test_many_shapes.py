@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise.compiler import Request
+from rise.api import families
+from rise.api.compiler import Request
+from rise.api.instances import is_instance
 from rise.ir.sizes import Symbol
-from rise.kernel import Kernel
-from rise.symbolic import families
-from rise.symbolic.instances import is_instance
+from rise.tools.kernel import Kernel
 
 
 @pytest.fixture

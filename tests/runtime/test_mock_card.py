@@ -16,9 +16,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise.compiled import Compiled
+from rise.api.compiled import Compiled
 from rise.runtime.executable import Executable
-from rise.tuning.measuring import Run
+from rise.tools.tuning.measuring import Run
 
 X, Y = np.arange(300, dtype=np.float32), np.arange(300, dtype=np.float32)[::-1] * 3
 ALL, STREAMED = ["torch", "cupy", "pycuda", "jax"], ["torch", "cupy"]
@@ -51,7 +51,7 @@ def library(libraries, name):
 def axpy(monkeypatch, card):
     """A program whose kernel the mock can run."""
     compiled = Compiled(plans.axpy(), "", None, 0.0, ("a", "x", "y"))
-    monkeypatch.setattr("rise.tuning.winners.tuned_or_best", lambda request: compiled)
+    monkeypatch.setattr("rise.api.winners.tuned_or_best", lambda request: compiled)
     return rise.program(lambda a, x, y: a * x + y)
 
 

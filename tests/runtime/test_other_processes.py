@@ -68,7 +68,9 @@ def test_a_scripts_program_travels_as_code():
 
 def test_importing_leaves_the_compiler_and_other_libraries_alone():
     loaded = subprocess.check_output([sys.executable, "-c", "import rise, sys; print(*sys.modules)"], text=True).split()
-    assert {"rise.kernel", "rise.strategies", "egglog", "lark", "ml_dtypes", "cloudpickle", "dask"}.isdisjoint(loaded)
+    assert {"rise.api.kernel", "rise.strategies", "egglog", "lark", "ml_dtypes", "cloudpickle", "dask"}.isdisjoint(
+        loaded
+    )
     assert all(hasattr(rise, name) for name in dir(rise)) and rise.tuning.measure
     assert {"Kernel", "Variants"} <= set(rise.__all__) and "runtime" not in rise.__all__
 

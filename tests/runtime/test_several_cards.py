@@ -6,11 +6,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise.compiled import Compiled
+from rise.api import winners
+from rise.api.compiled import Compiled
 from rise.runtime import fits
 from rise.runtime.executable import Executable
-from rise.tuning import winners
-from rise.tuning.measuring import measure
+from rise.tools.tuning.measuring import measure
 
 X, Y = np.arange(300, dtype=np.float32), np.arange(300, dtype=np.float32)[::-1] * 3
 H100, A100, PCIE = ("sm_90", 132, "mock H100"), ("sm_80", 108, "mock A100"), ("sm_90", 114, "mock H100 PCIe")

@@ -13,11 +13,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise.command import main
-from rise.command.arguments import argument
+from rise.api import winners
 from rise.runtime import cache
 from rise.runtime.device import current_device
-from rise.tuning import candidates, winners
+from rise.tools.command import main
+from rise.tools.command.arguments import argument
+from rise.tools.tuning import candidates
 
 MODEL = """\
 import numpy as np

@@ -16,7 +16,7 @@ import pytest
 
 import rise
 from rise.runtime.emulator import backend, build
-from rise.strategies import engine
+from rise.strategies.search import engine
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 

@@ -15,10 +15,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise import saved
-from rise.calibration import measurements
+from rise.api import saved, winners
 from rise.runtime import fits
-from rise.tuning import winners
+from rise.tools.calibration import measurements
 
 X = rise.Array((40, 512), rise.f32)
 

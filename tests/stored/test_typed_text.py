@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import rise
-from rise.command.arguments import argument, arguments_for
+from rise.tools.command.arguments import argument, arguments_for
 
 
 def options(*, bare, exact=True, hinted: "bool | None" = None, maybe=None, mode="edge", n=1, rate=0.5, size=(1, 1)):

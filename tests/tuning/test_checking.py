@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import rise
-from rise.tuning.checking import Reference
-from rise.tuning.measuring import Run
-from rise.tuning.scratch import scratch_arguments
+from rise.tools.tuning.checking import Reference
+from rise.tools.tuning.measuring import Run
+from rise.tools.tuning.scratch import scratch_arguments
 
 
 def reference(function, x):

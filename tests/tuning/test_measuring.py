@@ -5,9 +5,9 @@ from numpy.testing import assert_array_equal
 import rise
 from rise.runtime.describe import describe
 from rise.runtime.device import device_kind
+from rise.tools.tuning.measuring import in_turns
+from rise.tools.tuning.scratch import scratch_arguments
 from rise.tuning import measure
-from rise.tuning.measuring import in_turns
-from rise.tuning.scratch import scratch_arguments
 
 X = np.arange(600, dtype=np.float32).reshape(100, 6)
 scale = rise.program(lambda x, factor: x * factor)

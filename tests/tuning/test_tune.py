@@ -11,10 +11,11 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
+from rise.api import winners
 from rise.runtime import cache
 from rise.runtime.device import current_device
-from rise.tuning import candidates, winners
-from rise.tuning.proposals import proposals
+from rise.tools.tuning import candidates
+from rise.tools.tuning.proposals import proposals
 
 X = np.arange(40 * 512, dtype=np.float32).reshape(40, 512)
 

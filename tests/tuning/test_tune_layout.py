@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import rise
-from rise.compiler import Request
+from rise.api.compiler import Request
 
 TABLE = np.arange(70 * 4, dtype=np.float32).reshape(70, 4)
 first, total = rise.program(lambda x: x[:, 0] * 2), rise.program(lambda x: x[:, 1] + x[:, 2])

@@ -1,0 +1,1 @@
+"""Programs and kernels: compiling, families of shapes, and saving."""

@@ -1,0 +1,1 @@
+"""Translates each low-level pattern to CUDA."""

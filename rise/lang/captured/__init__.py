@@ -1,0 +1,1 @@
+"""What a function takes from outside itself, and whether that has changed."""

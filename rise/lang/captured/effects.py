@@ -1,0 +1,203 @@
+"""Refuses a function whose term would differ from call to call, because it changes outside state and also reads it.
+
+A trace stands for all later calls, so it must be repeatable. Most functions change nothing, and some change only what
+they never read, such as a log. Any other is run a second time. If that gives the same term and leaves what is read as
+it was, the state has settled, as a lazy default or a memo table does. Otherwise the state is put back.
+"""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.lang.captured.bytecode import Statement
+from rise.lang.captured.guard import Guard
+from rise.lang.captured.libraries import file_state, shared_generators
+from rise.lang.captured.observer import CLOCKS, ENTROPY, FILES, Observation, observing
+from rise.lang.captured.places import Binding, Place, alike
+from rise.lang.captured.reachable import Reachable
+from rise.lang.captured.uses import Uses
+from rise.lang.errors import at_line
+
+Result = TypeVar("Result")
+
+_OUTSIDE = CLOCKS | ENTROPY | FILES
+_DRAWS = frozenset({"random", ".random", ".rand", ".randn", ".randint", ".randperm", ".rvs"})
+_ONCE = "but it is traced once and not run at each call"
+_PASS_VALUES = "do that outside the program, and pass the values as arguments"
+
+
+class StateError(RiseValueError):
+    """A function that would give another term if it were traced again."""
+
+    def __init__(self, message: str, statement: Statement | None = None) -> None:
+        super().__init__(at_line(message, statement.code.co_filename, statement.line) if statement else message)
+        self.is_located = statement is not None
+
+
+def repeatable(
+    roots: Sequence[Any], run: Callable[[], Result], agree: Callable[[Result, Result], bool]
+) -> tuple[Result, Guard]:
+    """What `run` gives, and a guard on all that this depends on. `run` traces the first of `roots`."""
+    guard = Guard(roots)
+    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up or "type" in guard.reachable.words)
+    for name, file, line in first.seen.typed:
+        message = f"type({name}) is not int or float while a number is traced; use isinstance({name}, ...)"
+        first.error = RiseTypeError(at_line(message, file, line))
+        first.error.is_located = True  # type: ignore[attr-defined]
+    if first.error:
+        _restore(place for place in first.changes if first.uses.reads(place))
+        raise first.error
+    if not first.is_doubtful():
+        if not first.changes:
+            return first.result, guard
+        if not any(map(first.uses.reads, first.changes)):
+            unread = {place.key for place in first.changes}
+            return first.result, Guard(roots, unread=unread, items=first.uses.flow.used)
+    middle = Reachable(roots, first.seen.executed if guard.reachable.gave_up else None)
+    second = _Run(middle, run, observed=True)
+    uses = Uses(guard.reachable, middle)
+    refusal = _refusal(first, second, uses, not second.error and agree(first.result, second.result))
+    unread = {place.key for place in second.changes if not uses.depends_on(place)}
+    _restore(second.changes)
+    if refusal:
+        _restore([*second.drawn, *first.changes, *first.drawn])
+        raise refusal
+    executed = second.seen.executed if guard.reachable.gave_up or middle.gave_up else None
+    guard = Guard(roots, executed=executed, unread=unread, items=uses.flow.used)
+    guard.tests += [file_state(path).holds for path in second.seen.files]
+    return first.result, guard
+
+
+class _Run(Generic[Result]):
+    """One run of the function, and what it did to the state that was reachable before it."""
+
+    def __init__(self, before: Reachable, run: Callable[[], Result], observed: bool) -> None:
+        self.before, self._generators = before, shared_generators()
+        self.error: Exception | None = None
+        self.seen = Observation()
+        try:
+            with self._iterators_barred(), observing(observed) as self.seen:
+                self.result = run()
+        except Exception as error:
+            self.error = error
+        self.changes = before.changes()
+        self.drawn = {state: title for state, title in self._generators.items() if not state.holds()}
+
+    @cached_property
+    def uses(self) -> Uses:
+        return Uses(self.before)
+
+    def is_doubtful(self) -> bool:
+        """Whether it may have used state that the walk did not see."""
+        before = self.before
+        imported = any(name in sys.modules and not before.is_library(name) for name in before.unimported)
+        made_generator = "random" in before.words and len(shared_generators()) > len(self._generators)
+        if before.gave_up or self.drawn or imported or made_generator:
+            return True
+        if before.words.isdisjoint(_OUTSIDE):
+            return False
+        functions = [edge.child for edge in before.edges if callable(edge.child) and self.uses.exposes(edge.child)]
+        words = {name.removeprefix(".") for name in self.uses.flow.used}
+        return not _OUTSIDE.isdisjoint(words | {getattr(function, "__name__", "") for function in functions})
+
+    @contextmanager
+    def _iterators_barred(self) -> Iterator[None]:
+        """An iterator cannot be wound back, so the function is stopped before it takes anything from one."""
+        before = self.before
+        used = {id(iterator) for iterator in before.iterators if self.uses.exposes(iterator)}
+        if not used:
+            yield
+            return
+        holders = [edge for edge in before.edges if id(edge.child) in used and id(edge.owner) not in before.opaque]
+        bindings = [place for place in before.places.values() if isinstance(place, Binding) and id(place.saved) in used]
+        replaceable: dict[Any, Binding] = {(id(each.owner), name): each for each in bindings for name in each.names}
+        barriers: dict[Binding, _Barrier] = {}
+        for owner, name, iterator, _ in holders:
+            path = self.uses.path_to(iterator)
+            message = f"the function takes items from the iterator `{''.join(path)}`, {_ONCE}; {_PASS_VALUES}"
+            if (id(owner), name) not in replaceable:
+                raise StateError(message, self.uses.statement_about(path[::-1]))
+            barriers[replaceable[id(owner), name]] = _Barrier(iterator, message)
+        for binding, barrier in barriers.items():
+            binding.write(barrier)
+        try:
+            yield
+        finally:
+            _restore(binding for binding, barrier in barriers.items() if binding.now() is barrier)
+
+
+class _Barrier:
+    """Stands in for an iterator, which other threads may go on using."""
+
+    def __init__(self, iterator: Iterator[Any], message: str) -> None:
+        self._iterator, self._message, self._thread = iterator, message, threading.get_ident()
+
+    def __iter__(self) -> _Barrier:
+        return self
+
+    def __next__(self) -> Any:
+        return self.__getattr__("__next__")()
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._iterator, name)
+        if threading.get_ident() == self._thread:
+            raise StateError(self._message)
+        return found
+
+
+def _restore(places: Iterable[Place]) -> None:
+    for place in list(places):
+        place.restore()
+
+
+def _refusal(first: _Run[Any], second: _Run[Any], uses: Uses, agreed: bool) -> StateError | None:
+    moving = [place for place in second.changes if not alike(place.now(), place.saved)]
+    generators = [place for place in second.before.generators if place in moving]
+    draws = [word for word in sorted(uses.flow.used) if "rand" in word or word == ".rvs"]
+    if generators:
+        return _about(generators[0], uses, "draws from the random generator `{}`", _PASS_VALUES)
+    # Another thread may be the one that draws from a shared generator.
+    if second.drawn and (not agreed or not _DRAWS.isdisjoint(draws)):
+        message = f"the function draws from {' and '.join(second.drawn.values())}, {_ONCE}; {_PASS_VALUES}"
+        return StateError(message, uses.statement_about(draws))
+    if sampled := _sampled(second.seen, uses):
+        return sampled
+    culprits = [place for place in moving if uses.depends_on(place)]
+    if not agreed:
+        culprits += [place for place in first.changes if uses.reads(place)]
+        sources = [name for name in sorted(uses.flow.used) if name.removeprefix(".") in CLOCKS | ENTROPY]
+        if not culprits and sources:
+            message = f"`{sources[0].removeprefix('.')}` gives the function other values each time, {_ONCE}"
+            return StateError(f"{message}; {_PASS_VALUES}", uses.statement_about(sources))
+        culprits += moving or first.changes
+    if culprits:
+        cure = "pass that state as an argument, and return its new value"
+        return _about(culprits[0], uses, "changes `{}` and also reads it", cure)
+    return None if agreed else StateError(f"the function computes something else each time, {_ONCE}; {_PASS_VALUES}")
+
+
+def _about(place: Place, uses: Uses, deed: str, cure: str) -> StateError:
+    names = [name for name in place.changed_names() if name in uses.flow.used]
+    path = uses.path_to(place.owner, place.name or next(iter(names), None))
+    message = f"the function {deed.format(''.join(path))}, {_ONCE}; {cure}"
+    return StateError(message, uses.statement_about(path[::-1]))
+
+
+def _sampled(seen: Observation, uses: Uses) -> StateError | None:
+    """The time or entropy, where the function itself asked for it and the result may depend on it."""
+    statements = {(own.code, offset): own for own in uses.flow.statements for offset in own.offsets}
+    for function, callers in seen.samples:
+        statement = next((statements[caller] for caller in callers if caller in statements), None)
+        if statement is None or statement not in uses.flow.live:
+            continue
+        if callers[0] in statements:
+            return StateError(f"the function calls `{function}()`, {_ONCE}; {_PASS_VALUES}", statement)
+        if function == "urandom" and (statement.mentions(".default_rng") or statement.mentions("default_rng")):
+            return StateError(f"the function calls `default_rng()` with no seed, {_ONCE}; {_PASS_VALUES}", statement)
+    return None

@@ -1,0 +1,1 @@
+"""NumPy's vocabulary, defined on the patterns."""

@@ -1,0 +1,1 @@
+"""Rules for stages that share a kernel."""

@@ -1,0 +1,1 @@
+"""Rules that decide who computes what, and through which memory."""

@@ -1,0 +1,1 @@
+"""Decides which stages are stored, and so what each kernel computes."""

@@ -1,0 +1,1 @@
+"""Equality saturation, and extraction from its e-graph."""

@@ -1,6 +1,0 @@
-"""Choosing kernels and layouts by timing them on the card."""
-
-from rise.tuning.layouts import tune_layout
-from rise.tuning.measuring import measure
-
-__all__ = ["measure", "tune_layout"]
