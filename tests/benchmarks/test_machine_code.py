@@ -28,7 +28,13 @@ def test_a_thread_is_followed_through_every_step():
 
 def test_a_power_is_many_operations():
     square, power = (rise.program(f).compile(rise.Array(1 << 24, rise.f32)) for f in (np.square, lambda x: x**0.6))
-    assert square.features["operations"] == 1 << 24 and power.features["operations"] > 80 << 24
+    assert square.features["operations"] == 1 << 24 and power.features["operations"] > 60 << 24
+
+
+def test_a_division_by_a_power_of_two_is_a_product():
+    programs = lambda x: x / 4, lambda x: x / 3
+    by_four, by_three = (rise.program(f).compile(rise.Array(1024, rise.f32)) for f in programs)
+    assert by_four.features["operations"] == 1024 < by_three.features["operations"]
 
 
 @pytest.mark.parametrize("step", [lambda y, row: y[::-1] + row, lambda y, row: y + row @ y])

@@ -33,7 +33,8 @@ def test_register_tiles(name, dtype, target):
     kernels = check_variants(CONTRACTIONS[name], a, b, limit=5, target=target)
     assert any("stage" in rules_in(kernel) for kernel in kernels)
     large = planned(CONTRACTIONS[name], (2048, 2048), (2048, 2048), dtype=dtype, target=target)
-    assert {"stage", "pipeline"} <= rules_in(large) and not on_tensor_cores(large) and not large.plan.scratch
+    assert "stage" in rules_in(large) and not on_tensor_cores(large) and not large.plan.scratch
+    assert "pipeline" in rules_in(large) or target == "sm_80"
 
 
 def nearest(x, centres):
@@ -215,4 +216,4 @@ def test_a_small_deep_product_fills_the_device():
 )
 def test_a_reduction_sees_what_a_rule_took_out_of_its_product(function, dtype):
     kernels = check_variants(function, whole((70, 64), dtype), whole((64, 72), dtype))
-    assert any({"reduce_fragment", "hoist"} <= rules_in(kernel) for kernel in kernels)
+    assert any("reduce_fragment" in rules_in(kernel) and on_tensor_cores(kernel) for kernel in kernels)

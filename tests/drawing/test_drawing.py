@@ -122,7 +122,8 @@ def test_a_loop_shows_what_stops_it():
 
 @pytest.mark.parametrize("fuse", [True, False])
 def test_a_loaded_kernel_has_its_stage_graph(tmp_path, fuse):
-    kernel = harris.compile(IMAGE, target="sm_90", fuse=fuse)
+    # Large enough that no schedule inlines the stages of its kernel.
+    kernel = harris.compile(rise.Array((8192, 8192), rise.u8), target="sm_90", fuse=fuse)
     kernel.save(tmp_path / "kernel.rise")
     loaded = rise.load(tmp_path / "kernel.rise").stage_graph
     assert [len(box.members) for box in boxes(loaded).values()] == [

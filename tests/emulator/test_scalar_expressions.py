@@ -63,6 +63,8 @@ def reference(name, *operands):
         return integer_power(*operands)
     if name in ("mantissa", "exponent"):
         return np.frexp(a)[name == "exponent"]
+    if name == "rounded":
+        return a
     if name.endswith("tf32"):
         return interpreted(name, F32, F32)(a)
     if name in INEXACT and a.dtype.kind != "u":

@@ -60,7 +60,7 @@ def launch(
     pipeline = next((part for part in parts if isinstance(part, Pipeline) and part.producer), None)
     by_warps = pipeline is not None or any(isinstance(part, Mma) for part in parts)
     kernel = Kernel(module, term.threads or 0, by_warps, chain)
-    kernel.negates = any(map(may_negate, parts))
+    kernel.negates = may_negate(parts)
     blocks, scope = math.prod(cluster_shape(term)), Scope(frame)
     count = block_count(term, frame.target.multiprocessors)
     if isinstance(whole, Bordered):

@@ -15,11 +15,17 @@ template <class Int> DEVICE i16 wrap_i16(Int x) {
 // From sm_90 on, ptxas 12.8 to 13.3 drops the negation of an operand when it joins two minima or maxima into one
 // instruction. It joins none through this permutation, which moves no byte.
 template <class Int> DEVICE Int isolated(Int x) {
-  u32 word = x;
 #if __CUDA_ARCH__ >= 900
-  asm("prmt.b32 %0, %0, 0, 0x3210;" : "+r"(word));
+  if constexpr (sizeof(Int) == 8) {
+    // It is enough that nvcc cannot narrow the next one to 32 bits.
+    asm("" : "+l"(x));
+  } else {
+    u32 word;
+    asm("prmt.b32 %0, %1, 0, 0x3210;" : "=r"(word) : "r"(u32(x)));
+    x = Int(word);
+  }
 #endif
-  return Int(word);
+  return x;
 }
 
 template <class Half> DEVICE u32 pack(Half low, Half high) {

@@ -5,6 +5,7 @@ The figures are those of the usual path through nvcc 13's code for sm_90, less c
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -62,6 +63,9 @@ _IN_PAIRS = ("add", "subtract", "multiply", "minimum", "maximum")
 def work_of(term: Term) -> Work:
     """Without its operands'. A product counts apart from the sum that takes it."""
     match term:
+        case Op("divide", (_, Const() as divisor)) if abs(math.frexp(divisor.value)[0]) == 0.5:
+            # A power of two has an exact reciprocal, by which nvcc multiplies.
+            return _operation("multiply", divisor.scalar, True)
         case Op(name, args):
             return _operation(name, scalar_of(args[-1 if name == "where" else 0].type), isinstance(args[-1], Const))
         case Cast(value, to):

@@ -133,9 +133,9 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
             return thread_cost.tiles_in_memory(term, frame, total) if frame.sink else _units(frame, level, total)
         case Pipeline():
             ring = _instructions(RING_WORK * term.producer, frame)
-            return _pipeline(term, total.then(ring)).then(_instructions(_slots(term, frame) / 2, frame))
+            return _pipeline(term, total.then(ring)).then(_cleared(term, frame))
         case FoldTiles():
-            return total.times(_steps(term))
+            return total.times(_steps(term)).then(_cleared(term, frame))
         case Store(binds) if frame.level == "grid":
             if any(typical_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
@@ -176,6 +176,10 @@ def _instructions(count: float, frame: Frame) -> Usage:
 
 def _slots(fragment: Term, frame: Frame) -> float:
     return math.prod(frame.shape(axes_of(fragment))) / frame.threads
+
+
+def _cleared(accumulator: Term, frame: Frame) -> Usage:
+    return _instructions(_slots(accumulator, frame) / 2, frame)
 
 
 def _steps(term: FoldTiles) -> int:
