@@ -17,7 +17,7 @@ CAUSES: dict[str, tuple[type[RiseError], str]] = {
     "power": (RiseValueError, "an integer is raised to a negative integer power (cast either to a float)"),
     "overflow": (
         RiseOverflowError,
-        "a Python integer from a loop's state, or from rounding, does not fit its type",
+        "a Python integer that the kernel computes does not fit its type, at most i64",
     ),
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dis
-import math
 import operator
 import sys
 from collections.abc import Iterator
@@ -18,14 +17,15 @@ from rise.ir.sizes import Expr
 from rise.ir.terms import Term
 from rise.ir.types import BOOL, I64, TupleType, element_of, scalar_of
 from rise.lang import loops, patterns
-from rise.lang.axes import as_int, as_size, broadcast, rank, require, shape
+from rise.lang.axes import as_int, as_size, broadcast, rank, shape
 from rise.lang.context import check_size, current
 from rise.lang.dtypes import dtype_of, extremes
 from rise.lang.errors import RiseAttributeError, UnknownTruthError
+from rise.lang.formulas import checked
 from rise.lang.numbers import Number, are_on_host, calculate
 from rise.lang.numpy import creation, indexing, products, shaping, ufuncs, updates
 from rise.lang.numpy.elementwise import apply, check_converts
-from rise.lang.operands import array_term, cast, kind_of, operand
+from rise.lang.operands import array_term, cast, kind_of, operand, term_of
 from rise.lang.public import NUMPY_FUNCTIONS, Function
 from rise.lang.values import SymbolicSize, Value, is_weak, unwrap, wrap, wrap_size
 
@@ -70,14 +70,15 @@ def _operate(name: str, *operands: Any) -> Any:
     if name == "divmod":
         return _operate("floor_divide", *operands), _operate("remainder", *operands)
     operands = tuple(map(operand, operands))
-    if are_on_host(operands):
+    if are_on_host(operands, outgrows_sizes=name in ("power", "left_shift")):
         return calculate(name, *operands)
     weak = all(map(is_weak, operands))
     if weak and name not in _LOGICAL:
         operands = tuple(_operate("bitwise_or", item, 0) if kind_of(item) is BOOL else item for item in operands)
     if weak and name == "power" and type(operands[1]) is int and operands[1] < 0:
         operands = operands[0], float(operands[1])
-    return wrap(apply(name, *operands), weak)
+    result = apply(name, *operands)
+    return wrap(checked(name, result, [term_of(item) for item in operands]) if weak else result, weak)
 
 
 def _update(name: str, target: Any, other: Any) -> Any:
@@ -116,16 +117,6 @@ def _size_operator(symbol: str, name: str, reflected: bool = False) -> Function:
         return _operate(name, *operands)
 
     return method
-
-
-def _size_power(self: SymbolicSize, exponent: Any) -> Any:
-    """A whole power of a size can outgrow i64, which each call checks."""
-    result = _operate("power", self, exponent)
-    if type(exponent) is not int or not 1 < exponent < 64:
-        return result
-    room = math.floor(2 ** (63 / exponent)) - 1 - self._size
-    message = f"{self} ** {exponent} is out of bounds for i64; use a float power"
-    return wrap(require(unwrap(result), room, message), True)
 
 
 def _round(self: Value, decimals: Any = None) -> Any:
@@ -308,7 +299,7 @@ def install() -> None:
     for name, member in members.items():
         setattr(Value, name, member)
 
-    size_members: dict[str, Any] = {"__hash__": lambda self: hash(self._size), "__pow__": _size_power}
+    size_members: dict[str, Any] = {"__hash__": lambda self: hash(self._size)}
     size_members |= dict.fromkeys(("__index__", "__array__"), _refusal(_SIZE_HINT))
     for symbol in ("add", "sub", "mul", "floordiv", "mod"):
         size_members[f"__{symbol}__"] = size_members[f"__i{symbol}__"] = _size_operator(symbol, _ARITHMETIC[symbol])

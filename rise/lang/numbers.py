@@ -77,15 +77,15 @@ def _symbols(type_: Type) -> Iterator[tuple[int, Symbol]]:
     return ((axis, size) for axis, size in enumerate(shape_of(type_)) if isinstance(size, Symbol))
 
 
-def are_on_host(operands: Sequence[Any]) -> bool:
-    """Whether a call can combine these in Python, and must."""
+def are_on_host(operands: Sequence[Any], outgrows_sizes: bool = False) -> bool:
+    """Whether a call can combine these in Python, and must: with a `Number`, or for a result that i64 may not hold."""
 
     def is_known(operand: Any) -> bool:
         if isinstance(operand, SymbolicSize):
             return sizes.variables(operand._size) <= current().lengths.keys()
         return type(operand) is Number or is_python_number(operand)
 
-    return any(type(operand) is Number for operand in operands) and all(map(is_known, operands))
+    return (outgrows_sizes or any(type(operand) is Number for operand in operands)) and all(map(is_known, operands))
 
 
 def calculate(name: str, *operands: Any, bounds: Bounds = None) -> Number:

@@ -1,5 +1,6 @@
 """Inputs on which a kernel could quietly differ from NumPy: each gives NumPy's answer, or its error."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -167,3 +168,41 @@ def test_a_pillow_mask_over_a_photograph(capsys):
 
     masked_photo.main()
     assert "hold the byte 255" in capsys.readouterr().out
+
+
+def test_a_power_of_a_size_is_a_long_integer():
+    program = rise.program(lambda x: x / 2**x.size + x / (1 << x.size) + x / x.size**12)
+    kernel = program.compile(rise.Array((rise.Size("n"),), rise.f64))
+    for n in (3, 63, 64, 70):
+        np.testing.assert_allclose(kernel(np.ones(n)), 2 / 2**n + 1 / n**12, rtol=1e-15)
+
+
+@pytest.mark.parametrize(
+    ("step", "most"),
+    [(lambda s: (s[0] * 3000000, 0), 2), (lambda s: (s[0] + s[1], s[0]), 90), (lambda s: (s[0] << 1, 0), 62)],
+)
+def test_a_python_integer_in_a_loop_does_not_wrap(step, most):
+    program, state = rise.program(lambda x, n: x / rise.iterate(step, (1, 1), n)[0]), (1, 1)
+    for _ in range(most):
+        state = step(state)
+    for run in (program, program.evaluate):
+        np.testing.assert_allclose(run(np.ones(2), most), 1 / state[0], rtol=1e-15)
+        with pytest.raises(OverflowError):
+            run(np.ones(2), most + 1)
+
+
+def test_its_low_bits_are_right_even_so():
+    def step(seed):
+        return ((seed * 2654435761 + 1) ^ (seed << 40)) & 0xFFFFFFFF
+
+    expected = functools.reduce(lambda seed, _: step(seed), range(50), 1)
+    assert rise.program(lambda x: x * rise.iterate(step, 1, 50))(np.ones(1)) == expected
+
+
+def test_a_python_integer_in_a_printed_term_does_not_wrap():
+    x = np.ones(2)
+    program = rise.program(lambda x, n: x * (n**3 % 7) + x / (1 << n % 100))
+    printed = functools.partial(rise.evaluate, rise.parse(str(program.trace(x, 70))))
+    np.testing.assert_array_equal(printed(x, 70), program(x, 70))
+    with pytest.raises(OverflowError):
+        printed(x, 3_000_000)

@@ -61,6 +61,22 @@ def test_no_negation_meets_a_three_way_extreme(dtype, target):
 
 
 @needs_nvcc
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ((x << 31) >> 31).max(1),
+        lambda x: (x * 65535 * 65537).max(1),
+        lambda x: (x.astype("i8") * 0xFFFFFFFF).astype("i4").max(1),
+        lambda x: (-x).astype("i8").max(1),
+        lambda x: rise.map(lambda r: rise.fold(lambda a, b: np.where(a.astype("i8") > b, a, b), -r, i32(0)), x),
+    ],
+)
+def test_nor_does_one_that_nvcc_finds(function):
+    (code,) = machine_code(function, rise.Array((4096, 1024), i32))
+    assert code.count("LDG") and not code.count("VIMNMX3")
+
+
+@needs_nvcc
 def test_each_negation_is_in_the_machine_code():
     (function,) = machine_code(lambda x: (-x).max(1), rise.Array((4096, 1024), i32))
     assert function.count(r"-R\d") >= 4 * function.count(r"LDG.*\.128") > 0

@@ -134,8 +134,7 @@ def test_a_symbolic_length_meets_a_number_on_the_host():
 def test_a_power_of_a_symbolic_length_does_not_wrap():
     kernel = rise.program(lambda x: x / x.shape[0] ** 9).compile(rise.Array(rise.Size("n"), rise.f64))
     assert_same(kernel(X), X / 3**9)
-    with pytest.raises(rise.ShapeError, match="out of bounds for i64"):
-        kernel(np.ones(200))
+    assert_same(kernel(np.ones(200)), np.ones(200) / 200**9)
 
 
 def test_an_index_from_a_remainder_needs_no_check():
