@@ -197,6 +197,10 @@ def _contains(self: Value, item: Any) -> bool:
 def _field(self: Value, name: str) -> Any:
     if name.startswith("__") or name in Value.__slots__:
         raise AttributeError(name)
+    if type(self) is Number and name != "real":
+        if hasattr(self._example, name):
+            raise RiseTypeError(f"{name} is not supported on a traced number; make its parameter keyword-only")
+        raise RiseAttributeError(f"a Python {self.__class__.__name__} has no {name!r}; use rise.asarray for an array")
     names = indexing.record_fields(self._term)
     if name in names:
         return wrap(indexing.subscript(unwrap(self), name))
@@ -267,7 +271,6 @@ _MEMBERS: dict[str, Any] = {
     "__len__": _length,
     "__iter__": _iterate,
     "__contains__": _contains,
-    "__format__": lambda self, spec: repr(self),
     "__round__": _round,
     **{f"__{name}__": _rounding(name) for name in ("floor", "ceil", "trunc")},
     "__copy__": lambda self: self if type(self) is Number else wrap(unwrap(self), self._weak),

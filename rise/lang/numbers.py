@@ -18,7 +18,7 @@ from rise.lang.context import current
 from rise.lang.dtypes import extremes
 from rise.lang.formulas import TYPES
 from rise.lang.outlines import like, parts_of
-from rise.lang.values import SymbolicSize, Value, is_python_number, items_of, unwrap, wrap
+from rise.lang.values import SymbolicSize, Value, is_asked_by_user, is_python_number, items_of, unwrap, wrap
 
 Bounds = tuple[int, int] | None
 _SIZE_OPERATIONS = {"//": "floor_divide", "exact": "floor_divide", "%": "remainder", "min": "minimum", "max": "maximum"}
@@ -51,6 +51,15 @@ class Number(Value):
     def __class__(self) -> type:
         """`isinstance` asks this."""
         return type(self._example)
+
+    __iter__ = None  # `Iterable` looks at the real class
+
+    def __getattribute__(self, name: str) -> Any:
+        """It lacks what only arrays have, but for the hooks by which NumPy finds that it is traced."""
+        is_own = name.startswith("__array") or (name.startswith("_") and not name.startswith("__"))
+        if not is_own and not hasattr(self._example, name) and is_asked_by_user():
+            raise AttributeError(name)
+        return super().__getattribute__(name)
 
     def _step(self) -> int:
         return current().record(self._source)

@@ -122,7 +122,7 @@ def _run(
         values = [as_argument(argument.outline, params[n], (n,)) for n, argument in enumerate(arguments)]
         try:
             result = call("program", function, *values, **keywords)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, AttributeError) as error:
             _blame_foreign_array(error)
             raise
         return term_of(tuple(result) if isinstance(result, list) else result)

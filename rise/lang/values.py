@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
-from typing import Any
+import sys
+import traceback
+from contextvars import ContextVar
+from types import CodeType
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from rise.ir.errors import LimitError, RiseTypeError
 from rise.ir.limits import MAX_RANK
 from rise.ir.sizes import Size
 from rise.ir.terms import Get, Idx, Term, Tuple
-from rise.ir.types import TupleType, shape_of
-from rise.lang.context import current
+from rise.ir.types import ArrayType, ScalarType, TupleType, shape_of
+from rise.lang.context import current, tracing
+
+Callers: TypeAlias = list[tuple[CodeType, int]]
+"""Each with the offset that it has come to; the innermost is first."""
+
+TEXT_REQUESTS: ContextVar[list[Callers]] = ContextVar("text_requests")
+"""Where the function that is being traced has asked for the text of a traced number."""
+
+
+def is_asked_by_user() -> bool:
+    """Whether the method that calls this was called from outside rise, during a trace."""
+    return tracing() and str(sys._getframe(2).f_globals.get("__name__")).partition(".")[0] != "rise"
 
 
 class Value:
@@ -28,8 +45,25 @@ class Value:
         self._context.seen.append(term)
         check_rank(len(shape_of(term.type)))
 
-    def __repr__(self) -> str:
+    def _python_class(self) -> type:
+        """The class of what it stands for."""
+        type_ = self._term.type
+        if isinstance(type_, ScalarType):
+            return {"b": bool, "f": float}.get(type_.kind, int) if self._weak else type_.dtype.type
+        return np.ndarray if isinstance(type_, ArrayType) else type(self)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """`isinstance` asks this."""
+        return self._python_class() if is_asked_by_user() else type(self)
+
+    def __repr__(self, spec: str = "") -> str:
+        if isinstance(self._term.type, ScalarType) and is_asked_by_user():
+            frames = traceback.walk_stack(sys._getframe(1))
+            TEXT_REQUESTS.get([]).append([(frame.f_code, frame.f_lasti) for frame, _ in frames])
         return f"<traced {self._term.type}>"
+
+    __format__ = __repr__
 
 
 class SymbolicSize(Value):
@@ -41,8 +75,10 @@ class SymbolicSize(Value):
         super().__init__(Idx(size), weak=True)
         self._size = size
 
-    def __repr__(self) -> str:
+    def __repr__(self, spec: str = "") -> str:
         return str(self._size)
+
+    __format__ = __repr__
 
 
 def check_rank(rank: int) -> None:

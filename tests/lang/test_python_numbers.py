@@ -115,15 +115,6 @@ def test_a_kernel_refuses_what_would_need_another():
     assert_same(rise.program(lambda x, flag: x + flag).compile(X, np.True_)(X, False), X)
 
 
-def test_type_is_refused():
-    def helper(value):
-        return type(value) is int
-
-    with pytest.raises(TypeError, match=r"(?s)test_python_numbers.py:.*use isinstance\(value"):
-        rise.program(lambda x, n: x + helper(n)).trace(X, 1)
-    assert_same(rise.program(lambda x, n: x + helper(x) + n).evaluate(X, 1), X + 1)
-
-
 def test_a_symbolic_length_meets_a_number_on_the_host():
     kernel = rise.program(lambda x, n: x / (n * (x.shape[0] - 1)) ** 3).compile(rise.Array(rise.Size("n"), rise.f64), 1)
     assert_same(kernel(X, 3_000_000), X / 6_000_000**3)

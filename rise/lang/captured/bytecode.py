@@ -38,7 +38,7 @@ _COLLECTING = word_set("append appendleft extend add update insert setdefault pu
 class Names(NamedTuple):
     globals: frozenset[str]
     words: frozenset[str]
-    """Those that may name attributes. One that is assigned to is spelt `gain=`."""
+    """Those that may name attributes. One that is assigned to is spelt `gain=`. Any `IdentityTest` is `is True`."""
     imports: frozenset[str]
 
 
@@ -48,6 +48,7 @@ def names_in(code: CodeType) -> Names:
     global_names = {i.argval for i in instructions if i.opname in _GLOBALS}
     words = {i.argval for i in instructions if isinstance(i.argval, str) and i.opname in _WORDS}
     words |= {f"{i.argval}=" for i in instructions if i.opname == "STORE_ATTR"}
+    words |= {"is True"} if identity_tests(code) else set()
     imports = {i.argval for i in instructions if i.opname == "IMPORT_NAME"}
     for inner in _inner(code):
         for found, more in zip((global_names, words, imports), names_in(inner), strict=True):
@@ -55,16 +56,28 @@ def names_in(code: CodeType) -> Names:
     return Names(frozenset(global_names), frozenset(words), frozenset(imports))
 
 
+class IdentityTest(NamedTuple):
+    """`... is True` or `... is not False`, and the instruction that gives its left side."""
+
+    offsets: range
+    variable: str
+    line: int
+
+
 @functools.lru_cache(maxsize=4096)
-def typed_variables(code: CodeType) -> dict[str, int]:
-    """The variables `x` of which the code asks `type(x)`, each with the line where it does."""
-    found = [i for i in dis.get_instructions(code) if i.opname not in (*_IDLE, "PRECALL", "PUSH_NULL")]
-    return {
-        variable.argval: variable.positions.lineno or code.co_firstlineno
-        for function, variable, call in zip(found, found[1:], found[2:], strict=False)
-        if function.opname == "LOAD_GLOBAL" and function.argval == "type" and call.opname == "CALL"
-        if variable.opname.startswith(("LOAD_FAST", "LOAD_DEREF")) and variable.positions
-    }
+def identity_tests(code: CodeType) -> list[IdentityTest]:
+    if not any(type(constant) is bool for constant in code.co_consts):
+        return []
+    found = [i for i in dis.get_instructions(code) if i.opname not in (*_IDLE, "COPY")]
+    return [
+        IdentityTest(
+            range(left.offset, right.offset),
+            left.argval if left.opname.startswith(_LOADS) else "",
+            (left.positions and left.positions.lineno) or code.co_firstlineno,
+        )
+        for left, right, test in zip(found, found[1:], found[2:], strict=False)
+        if test.opname == "IS_OP" and right.opname == "LOAD_CONST" and type(right.argval) is bool
+    ]
 
 
 def _inner(code: CodeType) -> list[CodeType]:
@@ -90,6 +103,10 @@ class Statement:
 
     def mentions(self, name: str) -> bool:
         return any(name in path for path in (*self.loads, *self.targets))
+
+    def is_dropped(self) -> bool:
+        """Whether it is a call that is made only for its effects."""
+        return self.escapes and dis.opname[self.code.co_code[self.offsets[-1]]] == "POP_TOP"
 
 
 class Flow:

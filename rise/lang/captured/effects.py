@@ -14,8 +14,9 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
-from rise.ir.errors import RiseTypeError, RiseValueError
+from rise.ir.errors import RiseValueError
 from rise.lang.captured.bytecode import Statement
+from rise.lang.captured.disguises import asking, check_text
 from rise.lang.captured.guard import Guard
 from rise.lang.captured.libraries import file_state, shared_generators
 from rise.lang.captured.observer import CLOCKS, ENTROPY, FILES, Observation, observing
@@ -45,11 +46,8 @@ def repeatable(
 ) -> tuple[Result, Guard]:
     """What `run` gives, and a guard on all that this depends on. `run` traces the first of `roots`."""
     guard = Guard(roots)
-    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up or "type" in guard.reachable.words)
-    for name, file, line in first.seen.typed:
-        message = f"type({name}) is not int or float while a number is traced; use isinstance({name}, ...)"
-        first.error = RiseTypeError(at_line(message, file, line))
-        first.error.is_located = True  # type: ignore[attr-defined]
+    asks = not guard.reachable.words.isdisjoint(("type", "is True"))
+    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up or asks)
     if first.error:
         _restore(place for place in first.changes if first.uses.reads(place))
         raise first.error
@@ -82,8 +80,10 @@ class _Run(Generic[Result]):
         self.error: Exception | None = None
         self.seen = Observation()
         try:
-            with self._iterators_barred(), observing(observed) as self.seen:
+            with self._iterators_barred(), asking(before.is_library) as asked, observing(observed, asked) as self.seen:
                 self.result = run()
+            if asked.texts:
+                check_text(asked.texts, self.uses.flow)
         except Exception as error:
             self.error = error
         self.changes = before.changes()

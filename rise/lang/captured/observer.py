@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from rise.lang.captured.bytecode import typed_variables, word_set
+from rise.lang.captured.bytecode import word_set
+from rise.lang.captured.disguises import Questions
 from rise.lang.captured.libraries import package_of
-from rise.lang.numbers import Number
 
 _TIMERS = ("time", "monotonic", "perf_counter", "process_time", "thread_time", "clock_gettime")
 CLOCKS = frozenset({*_TIMERS, *(f"{name}_ns" for name in _TIMERS), "localtime", "gmtime", "now", "utcnow", "today"})
@@ -39,17 +39,16 @@ class Observation:
     executed: set[CodeType] = field(default_factory=set)
     samples: list[Sample] = field(default_factory=list)
     files: set[str] = field(default_factory=set)
-    typed: list[tuple[str, str, int]] = field(default_factory=list)
-    """Each variable that held a traced Python number and was given to `type`, with the file and line."""
+    questions: Questions | None = None
 
     def note(self, frame: FrameType, event: str, function: Any) -> None:
         if event == "call":
             if frame.f_code not in self.executed and package_of(frame.f_globals.get("__name__")) != "rise":
                 self.executed.add(frame.f_code)
-        elif event == "return" and frame.f_code in self.executed:
-            for name, line in typed_variables(frame.f_code).items():
-                if type(frame.f_locals.get(name)) is Number:
-                    self.typed.append((name, frame.f_code.co_filename, line))
+                if self.questions:
+                    self.questions.entering(frame)
+        elif event == "return" and self.questions:
+            self.questions.leaving(frame, function, frame.f_code in self.executed)
         elif event == "c_call" and function.__name__ in _SAMPLED and isinstance(function.__self__, ModuleType | type):
             self.samples.append(Sample(function.__name__, list(_callers(frame))))
         elif event == "c_call":
@@ -74,8 +73,8 @@ def _callers(frame: FrameType | None) -> Iterator[tuple[CodeType, int]]:
 
 
 @contextmanager
-def observing(wanted: bool) -> Iterator[Observation]:
-    observation, profiler = Observation(), sys.getprofile()
+def observing(wanted: bool, questions: Questions | None = None) -> Iterator[Observation]:
+    observation, profiler = Observation(questions=questions), sys.getprofile()
     if not wanted:
         yield observation
         return

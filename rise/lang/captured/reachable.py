@@ -34,6 +34,7 @@ import numpy as np
 from rise.lang.captured import libraries
 from rise.lang.captured.bindings import attribute_binding, cell_binding, entry_binding, item_binding
 from rise.lang.captured.bytecode import item_name, names_in, word_set
+from rise.lang.captured.disguises import Type
 from rise.lang.captured.libraries import package_of
 from rise.lang.captured.places import (
     MISSING,
@@ -216,6 +217,8 @@ class Reachable:
             self._import(function, name)
         if not global_names.isdisjoint(("globals", "eval")):
             global_names |= frozenset(namespace)
+        if namespace.get("type", Type) is Type:  # any thread's trace may lend that name to the module
+            global_names -= {"type"}
         for name in global_names:
             self._bind(item_binding(namespace, name, (name, f".{name}")))
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
