@@ -213,12 +213,14 @@ def _field(self: Value, name: str) -> Any:
 
 def _refusal(message: str) -> Function:
     def refuse(self: Value, *args: Any, **keywords: Any) -> NoReturn:
+        unwrap(self)  # for one that a trace left behind, that is the cause
         raise RiseTypeError(message.format(value=self))
 
     return refuse
 
 
 def _truth(self: Value) -> NoReturn:
+    unwrap(self)
     raise UnknownTruthError(
         f"the truth of {self} is not known when tracing, so if, while, and, or, not, min and max cannot test it; "
         "use rise.where(condition, a, b), the operators & | ~, or rise.minimum and rise.maximum"

@@ -112,6 +112,12 @@ def define(body):
         ("counts[4] += 1 | return x * counts[4]", "`counts`", "not counts"),
         ("log.append(x) | return sum(log) / len(log)", "`log`", "not log"),
         ("s.log.append(1) | return x * (len(s.log) > 5)", "`s.log`", "not s.log"),
+        ("y = x if s.w is None else x - s.w | s.w = x | return y", "`s.w`", "s.w is None"),
+        ("y = x if s.w is None else s.w[0] | s.w = x, 1 | return y", "`s.w`", "s.w is None"),
+        ("queue.append(x) | return x * (queue[-3] > 0)", "`queue`", "len(queue) == 3"),
+        ("box.append(box[-1] + 1) | return x * (box[-1] > 9)", "`box`", "box == [0]"),
+        ("log.append(x) | return log[-1] * (len(log) > 9)", "`log`", "not log"),
+        ("log.append(x) | mine = log | return log[-1] * (len(mine) > 9)", "`log`", "not log"),
         ("return x * queue.popleft()", "`queue`", "list(queue) == [1, 2, 3]"),
         ("queue.rotate() | return x * queue[0]", "`queue`", "list(queue) == [1, 2, 3]"),
         ("return x * box.pop()", "`box`", "box == [0]"),
@@ -238,6 +244,35 @@ def test_a_later_value_is_used(body, change, monkeypatch):
         exec(statement, ours), exec(statement, pythons)
         np.testing.assert_array_equal(program.evaluate(X), pythons["f"](X))
     assert program._trace((X,), {}) is program._trace((X,), {})
+
+
+@pytest.mark.parametrize(
+    ("body", "kept"),
+    [
+        ("s.w = np.tanh(x) | return s.w * 2", "s.w"),
+        ("s.w = {'in': (x, small)} | y = x * 2 | return y * s.w['in'][0]", "s.w['in'][0]"),
+        ("memo['h'] = x * 2 | memo['y'] = memo['h'] + 1 | return memo['y']", "memo['h']"),
+        ("N = x * 2 | return N + 1", "N"),
+        ("log.append(x * 2) | return log[-1] + 1", "log[-1]"),
+        ("s.log.extend([x, x * 2]) | return s.log[-1] - s.log[-2].sum()", "s.log[-1]"),
+        ("log.clear() | log.append(x) | return sum(log)", "log[0]"),
+    ],
+)
+def test_state_that_is_written_before_it_is_read_works_and_then_holds_a_placeholder(body, kept):
+    namespace = define(body + " * stats['k']")
+    function = namespace["f"]
+    program = rise.program(function)
+    traces = [program._trace((x,), {}) for x in (X, X[:3])]
+    assert all(trace.is_current() for trace in traces)
+    for x in (X, X[:3], -X):
+        namespace["stats"]["k"] += 1
+        assert not any(trace.is_current() for trace in traces)
+        for _ in range(2):
+            expected = function(x)
+            np.testing.assert_allclose(program.evaluate(x), expected)
+            for use in (np.asarray, np.sum, bool, lambda left: left + 1, lambda left: rise.program(lambda _: left)(X)):
+                with pytest.raises(rise.RiseError, match=r"another trace|outside the program"):
+                    use(eval(kept, namespace))
 
 
 def assert_follows(function, change):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -93,7 +94,7 @@ class Statement:
     """A run of instructions that leaves the stack as it was, or ends in a jump."""
 
     code: CodeType
-    offsets: list[int] = field(default_factory=list)
+    instructions: list[dis.Instruction] = field(default_factory=list)
     line: int = 0
     loads: list[Path] = field(default_factory=list)
     targets: list[Path] = field(default_factory=list)
@@ -106,7 +107,34 @@ class Statement:
 
     def is_dropped(self) -> bool:
         """Whether it is a call that is made only for its effects."""
-        return self.escapes and dis.opname[self.code.co_code[self.offsets[-1]]] == "POP_TOP"
+        return self.escapes and self.instructions[-1].opname == "POP_TOP"
+
+    def reach(self, name: str) -> float:
+        """How far from its end it reads a list: 2 for `a[-1] + a[-2]`, 0 for `a.append(x)`, all for `len(a)`."""
+        reach: float = 0
+        for place, instruction in enumerate(self.instructions):
+            if name in _spellings(instruction):
+                match self.instructions[place + 1 : place + 3]:
+                    case [method, _] if _spellings(method) in ([".append"], [".extend"]):
+                        pass
+                    case [index, item] if _is_subscript(item) and type(index.argval) is int and index.argval < 0:
+                        reach = max(reach, -index.argval)
+                    case _:
+                        return math.inf
+        return reach
+
+
+def _spellings(instruction: dis.Instruction) -> list[str | None]:
+    argument = instruction.argval
+    if instruction.opname in _ATTRIBUTES:
+        return [f".{argument}"]
+    if instruction.opname == "LOAD_CONST":
+        return [item_name(argument)]
+    return list(argument) if isinstance(argument, tuple) else [argument]
+
+
+def _is_subscript(instruction: dis.Instruction) -> bool:
+    return instruction.opname == "BINARY_SUBSCR" or (instruction.opname, instruction.argrepr) == ("BINARY_OP", "[]")
 
 
 class Flow:
@@ -173,7 +201,7 @@ class _Reader:
 
     def read(self, instruction: dis.Instruction) -> None:
         name, statement = instruction.opname, self._statement
-        statement.offsets.append(instruction.offset)
+        statement.instructions.append(instruction)
         statement.line = statement.line or (instruction.positions and instruction.positions.lineno) or 0
         leaves = name.startswith(_EXITS) or instruction.opcode in dis.hasjrel
         depth = len(self._stack) + dis.stack_effect(instruction.opcode, instruction.arg, jump=False)
@@ -261,7 +289,7 @@ class _Reader:
                 path = self._load()
             path.append(f".{argument}")
             results = [path, *[None] * (depth - len(stack))]
-        elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and instruction.argrepr == "[]"):
+        elif _is_subscript(instruction):
             results = [self._subscripted()]
         elif name == "PRECALL":
             results = []

@@ -107,7 +107,7 @@ def _is_comparison(value: Any) -> bool:
 
 def check_text(requests: Sequence[Callers], flow: Flow) -> None:
     """Refuses a request for a traced number's text, unless some caller keeps that text from the result."""
-    statements = {(own.code, offset): own for own in flow.statements for offset in own.offsets}
+    statements = {(own.code, each.offset): own for own in flow.statements for each in own.instructions}
     printing = {(own.code, own.line) for own in flow.statements if own.mentions("print")}
 
     def passes_on(statement: Statement) -> bool:

@@ -2,7 +2,8 @@
 
 A trace stands for all later calls, so it must be repeatable. Most functions change nothing, and some change only what
 they never read, such as a log. Any other is run a second time. If that gives the same term and leaves what is read as
-it was, the state has settled, as a lazy default or a memo table does. Otherwise the state is put back.
+it was, the state has settled, as a lazy default or a memo table does, or what is written before it is read.
+Otherwise the state is put back.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from rise.lang.captured.disguises import asking, check_text
 from rise.lang.captured.guard import Guard
 from rise.lang.captured.libraries import file_state, shared_generators
 from rise.lang.captured.observer import CLOCKS, ENTROPY, FILES, Observation, observing
-from rise.lang.captured.places import Binding, Place, alike
+from rise.lang.captured.places import Binding, Place
 from rise.lang.captured.reachable import Reachable
 from rise.lang.captured.uses import Uses
 from rise.lang.errors import at_line
@@ -60,14 +61,19 @@ def repeatable(
     middle = Reachable(roots, first.seen.executed if guard.reachable.gave_up else None)
     second = _Run(middle, run, observed=True)
     uses = Uses(guard.reachable, middle)
-    refusal = _refusal(first, second, uses, not second.error and agree(first.result, second.result))
-    unread = {place.key for place in second.changes if not uses.depends_on(place)}
+    tails = {place: tail for place in second.changes if (tail := uses.tail_of(place)) and tail.holds()}
+    moving = [place for place in second.changes if place not in tails and not place.is_like_saved()]
+    refusal = _refusal(first, second, moving, uses, not second.error and agree(first.result, second.result))
+    unread = {place.key for place in second.changes if place in tails or not uses.depends_on(place)}
     _restore(second.changes)
     if refusal:
         _restore([*second.drawn, *first.changes, *first.drawn])
         raise refusal
     executed = second.seen.executed if guard.reachable.gave_up or middle.gave_up else None
-    guard = Guard(roots, executed=executed, unread=unread, items=uses.flow.used)
+    rewritten = {place.key for place in second.changes} - unread
+    roots = [*roots, *(tail.saved for tail in tails.values())]
+    guard = Guard(roots, rewritten, executed=executed, unread=unread, items=uses.flow.used)
+    guard.tests += [tail.holds for tail in tails.values()]
     guard.tests += [file_state(path).holds for path in second.seen.files]
     return first.result, guard
 
@@ -156,8 +162,7 @@ def _restore(places: Iterable[Place]) -> None:
         place.restore()
 
 
-def _refusal(first: _Run[Any], second: _Run[Any], uses: Uses, agreed: bool) -> StateError | None:
-    moving = [place for place in second.changes if not alike(place.now(), place.saved)]
+def _refusal(first: _Run[Any], second: _Run[Any], moving: list[Place], uses: Uses, agreed: bool) -> StateError | None:
     generators = [place for place in second.before.generators if place in moving]
     draws = [word for word in sorted(uses.flow.used) if "rand" in word or word == ".rvs"]
     if generators:
@@ -191,7 +196,7 @@ def _about(place: Place, uses: Uses, deed: str, cure: str) -> StateError:
 
 def _sampled(seen: Observation, uses: Uses) -> StateError | None:
     """The time or entropy, where the function itself asked for it and the result may depend on it."""
-    statements = {(own.code, offset): own for own in uses.flow.statements for offset in own.offsets}
+    statements = {(own.code, each.offset): own for own in uses.flow.statements for each in own.instructions}
     for function, callers in seen.samples:
         statement = next((statements[caller] for caller in callers if caller in statements), None)
         if statement is None or statement not in uses.flow.live:

@@ -6,7 +6,7 @@ import operator
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from types import FunctionType, MappingProxyType, MethodType
 from typing import Any
 
@@ -37,6 +37,9 @@ class Place:
 
     def holds(self) -> bool:
         return bool(self.now() == self.saved)
+
+    def is_like_saved(self) -> bool:
+        return alike(self.now(), self.saved)
 
     def restore(self) -> None:
         raise NotImplementedError
@@ -113,6 +116,17 @@ class Items(Place):
 
 
 @dataclass(eq=False)
+class Tail(Place):
+    """The last few items of a list or a deque."""
+
+    def now(self) -> tuple[Any, ...]:
+        return tuple(islice(reversed(self.owner), len(self.saved)))[::-1]
+
+    def holds(self) -> bool:
+        return self.is_like_saved()
+
+
+@dataclass(eq=False)
 class Elements(Place):
     """What a NumPy array holds."""
 
@@ -156,9 +170,14 @@ def same_objects(these: Collection[Any], those: Collection[Any]) -> bool:
 
 
 def alike(a: Any, b: Any, depth: int = _DEEPEST_COMPARISON) -> bool:
-    """Whether two objects are known to hold the same, as two that were built in the same way do."""
-    if a is b or type(a) is not type(b) or depth == 0 or isinstance(a, Value):
+    """Whether two objects are known to hold the same, as two that were built in the same way do.
+
+    The traced values that earlier traces left behind are all alike, since no later trace can compute with one.
+    """
+    if a is b or type(a) is not type(b) or depth == 0:
         return a is b
+    if isinstance(a, Value):
+        return True
     if isinstance(a, np.ndarray | np.generic):
         return (a.shape, a.dtype, a.tobytes()) == (b.shape, b.dtype, b.tobytes())
     if isinstance(a, float | complex):

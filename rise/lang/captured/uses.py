@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
 from rise.lang.captured.bytecode import Flow, Statement
-from rise.lang.captured.places import Binding, Elements, Place, Reading
+from rise.lang.captured.places import Binding, Elements, Items, Place, Reading, Tail, same_objects
 from rise.lang.captured.reachable import REFLECTION, Edge, Reachable
 
 
@@ -26,8 +27,9 @@ class Uses:
         self._any_variable = not self.flow.used.isdisjoint(("globals", "eval"))
         self._first_edge: dict[int, Edge | None] = dict.fromkeys(map(id, walks[0].roots))
         self._exposed: set[int] = set()
+        self._edges = [edge for walk in walks for edge in walk.edges]
         parts, pending = defaultdict(list), list(walks[0].roots)
-        for edge in (edge for walk in walks for edge in walk.edges):
+        for edge in self._edges:
             self._first_edge.setdefault(id(edge.child), edge)
             is_called = edge.name in self.flow.appended_to and not isinstance(edge.child, list | deque | set)
             if is_called or edge.name in self.flow.used_whole or self._is_computed(edge.owner, edge.name):
@@ -63,11 +65,30 @@ class Uses:
         if isinstance(place, Elements | Reading) or isinstance(place.saved, Number):
             return self.reads(place)
         owner, names = place.owner, place.changed_names()
-        while self.flow.used.isdisjoint(names) and id(owner) not in self._opaque:
+        while self.flow.used.isdisjoint(names) and not self._keeps_books(owner):
             if (edge := self._first_edge.get(id(owner))) is None or not edge.is_part:
                 return self.reads(place)
             owner, names = edge.owner, [edge.name or ""]
         return not self.flow.used.isdisjoint(names) and self.reads(place)
+
+    def _keeps_books(self, owner: Any) -> bool:
+        return id(owner) in self._opaque and type(owner).__module__ not in ("collections", "queue")
+
+    def tail_of(self, place: Place) -> Tail | None:
+        """The part that is read of a list that has grown, if that is no more than was added."""
+        if not isinstance(place, Items) or not isinstance(place.owner, list | deque):
+            return None
+        edges = [edge for edge in self._edges if edge.child is place.owner]
+        if not edges or any(self._is_read_unspelt(edge) for edge in edges):
+            return None
+        reach = max((each.reach(edge.name) for edge in edges if edge.name for each in self.flow.live), default=math.inf)
+        count = len(place.saved)
+        if 0 < reach <= min(count, len(place.owner) - count) and same_objects(place.now()[:count], place.saved):
+            return Tail(place.owner, "[-1]", place.saved[-int(reach) :])
+        return None
+
+    def _is_read_unspelt(self, edge: Edge) -> bool:
+        return self._is_computed(edge.owner, edge.name) or (edge.is_part and self.exposes(edge.owner))
 
     def path_to(self, owner: Any, name: str | None = None) -> list[str]:
         """How the code spells an object, or with `name` a part of it."""
