@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numbers
 from array import array as FlatArray
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -42,6 +43,43 @@ _CONVERSIONS = {
     "unyt": _UNITS,
 }
 """By the start of a class's full name: what it has that a program would lose, and what to write."""
+
+
+_OPERATION_NAMES = (
+    "add sub mul truediv floordiv mod divmod pow matmul and or xor lshift rshift neg pos abs invert "
+    "round floor ceil trunc eq ne lt le gt ge bool getitem iter reversed len contains"
+)
+_OPERATIONS = frozenset(f"__{side}{name}__" for side in ("", "r", "i") for name in _OPERATION_NAMES.split())
+_READERS: dict[type, Sequence[str]] = {dict: ("get", "keys", "values", "items"), list: ()}
+"""The methods that matter in a class whose others only change it."""
+_CONVERTED = {
+    np.ndarray: "np.asarray(a)",
+    np.generic: "np.asarray(a)",
+    int: "int(a)",
+    float: "float(a)",
+    tuple: "tuple(a)",
+    list: "list(a)",
+    dict: "dict(a)",
+}
+"""The classes as which a function sees its arguments."""
+_FAITHFUL_PACKAGES = ("builtins", "numpy", "ml_dtypes", "torch", "rise")
+
+
+def require_plain_argument(cls: type) -> None:
+    """An argument also loses its class, and with it any operation that the class overrides."""
+    require_plain_class(cls)
+    base = next((base for base in _CONVERTED if issubclass(cls, base)), None)
+    if base is None or (base is tuple and hasattr(cls, "_make")):  # a named tuple keeps its class
+        return
+    methods = _READERS.get(base, [name for name in dir(base) if not name.startswith("_")])
+    for own in cls.__mro__:
+        if own in (OrderedDict, defaultdict) or own.__module__.partition(".")[0] in _FAITHFUL_PACKAGES:
+            continue
+        if names := sorted(vars(own).keys() & {*_OPERATIONS, *methods}):
+            raise RiseTypeError(
+                f"a {cls.__name__} has its own `{names[0]}`, which a program would ignore; "
+                f"to pass its plain contents, write `{_CONVERTED[base]}`"
+            )
 
 
 def require_plain(value: Any, depth: int = 0) -> None:

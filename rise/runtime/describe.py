@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from rise.ir.meanings import require_plain_class
+from rise.ir.meanings import require_plain_argument
 from rise.ir.types import Memory, TupleType, Type, dense, leaf_types
 from rise.ir.values import leaves_of, type_of
 from rise.lang.specs import Array
@@ -72,7 +72,7 @@ class _KeyMakers(dict[type, Callable[[Any], Hashable]]):
     """For each class of argument, the quickest way to its key. Keys of different ways are never equal."""
 
     def __missing__(self, cls: type) -> Callable[[Any], Hashable]:
-        require_plain_class(cls)
+        require_plain_argument(cls)
         if issubclass(cls, np.number | np.bool_):
             return self.setdefault(cls, type)
         if issubclass(cls, tuple | dict):

@@ -1,6 +1,8 @@
 """An array whose class has arithmetic of its own is refused wherever it appears, with the conversion to write."""
 
 import array
+import collections
+import enum
 import re
 
 import numpy as np
@@ -82,3 +84,50 @@ def test_classes_that_only_hold_numbers_are_taken(tmp_path):
         np.testing.assert_array_equal(rise.multiply(plain, plain), expected)
     records = np.rec.fromarrays(A, names="x,y")
     assert rise.program(lambda r: r.x * r.y).evaluate(records).tolist() == [3, 8]
+
+
+def overriding(base, name):
+    return type("Own", (base,), {name: lambda *args: 0})
+
+
+@pytest.mark.parametrize(
+    ("value", "conversion"),
+    [
+        (overriding(float, "__add__")(350), "float(a)"),
+        (overriding(int, "__radd__")(3), "int(a)"),
+        (overriding(np.float32, "__neg__")(3), "np.asarray(a)"),
+        (enum.IntFlag("Flags", "A B").A, "int(a)"),
+        (overriding(tuple, "__add__")((A, A)), "tuple(a)"),
+        (overriding(dict, "__getitem__")(a=2), "dict(a)"),
+        (collections.Counter(a=2), "dict(a)"),
+        (A.view(overriding(np.ndarray, "__getitem__")), "np.asarray(a)"),
+        (A.view(overriding(np.ndarray, "std")), "np.asarray(a)"),
+    ],
+    ids=lambda value: type(value).__mro__[1].__name__,
+)
+def test_an_argument_that_overrides_an_operation_is_refused(value, conversion):
+    program = rise.program(lambda x, other: x)
+    for run in program, program.evaluate, program.compile:
+        for argument in value, {"inner": (value,)}:
+            with pytest.raises(rise.RiseError, match=re.escape(conversion)):
+                run(A, argument)
+
+
+def test_subclasses_that_keep_their_meaning_are_taken():
+    class Vector(collections.namedtuple("Vector", "a b")):
+        def __add__(self, other):
+            return Vector(self.a + other.a, self.b + other.b)
+
+    flag = enum.IntFlag("Flags", "A B").A
+    for function, argument in [
+        (lambda n: A * n, enum.IntEnum("Level", "LOW HIGH").HIGH),
+        (lambda v: (v + v)[0], Vector(A, A)),
+        (lambda d: d["a"], collections.OrderedDict(a=A)),
+        (lambda d: d["a"], collections.defaultdict(int, a=A)),
+        (lambda a: a * ~flag, A),
+    ]:
+        np.testing.assert_array_equal(rise.program(function).evaluate(argument), function(argument))
+
+
+def test_a_list_is_seen_as_an_array():
+    assert rise.program(lambda a, b: np.max(a + b)).evaluate([1, 2], [3, 4]) == 6
