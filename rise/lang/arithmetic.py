@@ -36,7 +36,9 @@ class OtherClass(RiseTypeError):
 
 def check_fits(number: Any, scalar: ScalarType) -> None:
     low, high = extremes(scalar)
-    if not low <= number <= high:
+    if isinstance(number, float) and math.isnan(number):
+        raise RiseValueError(f"the Python number nan cannot be converted to {scalar}")
+    if not low - 1 < number < high + 1:  # a float is truncated
         shown = number if abs(number) < 1e40 or isinstance(number, float) else f"of {number.bit_length()} bits"
         raise RiseOverflowError(f"the Python number {shown} is out of bounds for {scalar}")
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from rise.ir.errors import LimitError, RiseTypeError
 from rise.ir.limits import MAX_NESTING, MAX_TERMS
+from rise.ir.patterns import Provided
 from rise.ir.sizes import Symbol
 from rise.ir.terms import Term, Var
 from rise.ir.types import ScalarType, Type
@@ -43,6 +44,8 @@ class Context:
         self._places: dict[str, int] = {}
         self.seen: list[Term] = []
         """The term of each traced value."""
+        self.slice_checks: list[Provided] = []
+        """Those of the run-time slices in the innermost open function."""
         self.nesting = 0
         """How many functions are open."""
         self.probing = False
@@ -101,9 +104,11 @@ class Context:
         self.spend(len(params) + 2)
         self.nesting += 1
         self.live.update(params)
+        outer, self.slice_checks = self.slice_checks, []
         try:
             yield
         finally:
+            self.slice_checks = outer
             self.nesting -= 1
             self.live.difference_update(params)
 

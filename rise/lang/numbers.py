@@ -148,12 +148,12 @@ def _bounds(name: str, operands: Sequence[Any]) -> Bounds:
 
 
 def term_for(number: Number, to: ScalarType) -> Term:
-    """Its term on the way to the type `to`. An integer must fit an integer type, and may outgrow i64 for a float."""
+    """Its term on the way to the type `to`. It must fit an integer type, and may outgrow i64 for a float."""
     term, context = unwrap(number), current()
+    if term.type in (I64, F64) and to.kind in "iu" and not context.probing:
+        calculate("fits", number, to.name)
     if term.type is not I64 or to.kind == "b":
         return term
-    if to.kind in "iu" and not context.probing:
-        calculate("fits", number, to.name)
     if number._source[0] != "argument" and (to.kind == "f" or to is _U64):
         return context.passed(number._step(), F64 if to.kind == "f" else _U64)
     return term

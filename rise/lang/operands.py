@@ -14,6 +14,7 @@ from rise.ir.meanings import require_plain, require_plain_class
 from rise.ir.patterns import Concat, Map, Provided, Replicate, Require
 from rise.ir.sizes import Expr, at_most
 from rise.ir.terms import Cast, Const, Idx, Lambda, Term, Tuple, const, table
+from rise.ir.traverse import postorder
 from rise.ir.types import BOOL, F64, I64, ScalarType, Type, array_of, element_of, shape_of, type_of_dtype
 from rise.lang.arithmetic import check_fits
 from rise.lang.captured.snapshot import Snapshot
@@ -133,7 +134,7 @@ def unify(pattern: str, operands: Sequence[Any]) -> list[Term]:
 
 
 def cast(value: Any, to: ScalarType) -> Term:
-    """`astype`, except that a Python integer must fit."""
+    """`astype`, except that a Python number must fit an integer type."""
     if is_python_number(value):
         return _number(value, to)
     if type(value) is Number:
@@ -146,6 +147,12 @@ def cast(value: Any, to: ScalarType) -> Term:
     if is_weak(value) and term.type is I64 and to.kind in "iu":
         term = _fitting(term, to)
     return map_terms(lambda x: Cast(x, to), [term], len(shape_of(term.type)))
+
+
+def assigned(value: Any, element: Type) -> Any:
+    """NumPy stores one of its own scalars in a signed integer as it does a Python number, which must fit."""
+    is_signed = isinstance(element, ScalarType) and element.kind == "i"
+    return value.item() if is_signed and isinstance(value, np.integer | np.floating) else value
 
 
 def _fitting(integer: Term, to: ScalarType) -> Term:
@@ -175,7 +182,16 @@ def function_of(build: Callable[..., Term], types: Sequence[Type], names: Sequen
     context = current()
     params = tuple([context.fresh(names[min(k, len(names) - 1)], type_) for k, type_ in enumerate(types)])
     with context.binding(params):
-        return Lambda(params, build(*params))
+        return Lambda(params, _checking_unread(build(*params), context.slice_checks))
+
+
+def _checking_unread(result: Term, checks: Sequence[Provided]) -> Term:
+    """A slice whose elements play no part in a result may have given it a length, so it must fit too."""
+    read = set(postorder(result)) if checks else set()
+    for check in dict.fromkeys(checks):
+        if check not in read:
+            result = Provided(result, check.number, check.low, check.high, check.cause)
+    return result
 
 
 def map_terms(build: Callable[..., Term], arrays: Sequence[Term], depth: int, names: Sequence[str] = "xyz") -> Term:

@@ -10,10 +10,10 @@ from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.patterns import PAD_MODES, Generate, Join, Map, Pad, Slide, Split, Zip, peel
 from rise.ir.sizes import Size
 from rise.ir.terms import Get, Term
-from rise.ir.types import I64, TupleType, element_of
+from rise.ir.types import I64, ScalarType, TupleType, Type, element_of
 from rise.lang.axes import as_axes, as_axis, as_int, as_shape, as_size, as_tuple, permute, rank
 from rise.lang.numpy.elementwise import fill, unchecked
-from rise.lang.operands import array_term, call, map_terms, term_of, trace_function
+from rise.lang.operands import array_term, assigned, call, map_terms, term_of, trace_function
 from rise.lang.public import NUMPY_FUNCTIONS, Function, public
 from rise.lang.values import wrap
 
@@ -118,14 +118,17 @@ def pad(xs: Any, width: Any = None, mode: str = "constant", constant_values: Any
     constants = [[constant_values] * 2] * rank(term) if whole else _pairs("constant", constant_values, rank(term))
     for axis in range(rank(term)):
         before, after = as_shape("pad", widths[axis])
-        first, last = (
-            fill("pad", unchecked(value), element) if mode == "constant" else None for value in constants[axis]
-        )
+        first, last = (_border(value, element) if mode == "constant" else None for value in constants[axis])
         if first is last:
             term = _pad(term, before, after, mode, first, axis)
         else:
             term = _pad(_pad(term, before, 0, mode, first, axis), 0, after, mode, last, axis)
     return term
+
+
+def _border(value: Any, element: Type) -> Term:
+    is_signed = isinstance(element, ScalarType) and element.kind == "i"
+    return fill("pad", assigned(value, element) if is_signed else unchecked(value), element)
 
 
 def _pad(term: Term, before: Size, after: Size, mode: str, value: Term | None, axis: int) -> Term:

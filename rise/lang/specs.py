@@ -10,10 +10,12 @@ import numpy as np
 from rise.ir.errors import RiseTypeError, ShapeError
 from rise.ir.sizes import Expr, Symbol
 from rise.ir.types import SCALAR_TYPES, ScalarType, Type, array_of
+from rise.lang.arithmetic import check_fits
 from rise.lang.axes import as_shape
 from rise.lang.dtypes import dtype_of, element_type
+from rise.lang.numpy.creation import asarray
 from rise.lang.numpy.ufuncs import astype
-from rise.lang.values import is_traced
+from rise.lang.values import is_python_number, is_traced, is_weak
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +30,9 @@ class ElementType:
 
     def __call__(self, x: Any) -> Any:
         if is_traced(x) or not isinstance(x, int | float | np.integer | np.floating):
-            return astype(x, self)
+            return asarray(x, self) if is_weak(x) or isinstance(x, list | tuple) else astype(x, self)
+        if is_python_number(x) and self.scalar.kind in "iu":
+            check_fits(x, self.scalar)
         with np.errstate(all="ignore"):
             return np.asarray(x).astype(self.dtype)[()]
 

@@ -206,3 +206,34 @@ def test_a_python_integer_in_a_printed_term_does_not_wrap():
     np.testing.assert_array_equal(printed(x, 70), program(x, 70))
     with pytest.raises(OverflowError):
         printed(x, 3_000_000)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, i: x.sum() / len(x[i : i + 3]),
+        lambda x, i: (x, np.zeros_like(x[i : i + 3] * 2)),
+        lambda x, i: rise.generate(lambda k: len(x[i + k : i + k + 2]), 2),
+    ],
+)
+def test_a_run_time_slice_must_fit_if_only_its_length_is_used(function):
+    program, x = rise.program(function), np.arange(8.0)
+    for run in program, program.evaluate:
+        assert_same(run(x, 5), program.evaluate(x, 0))
+        for i in 6, -2:
+            with pytest.raises(IndexError, match="reaches past an end"):
+                run(x, i)
+
+
+def test_a_run_time_slice_need_not_fit_where_it_is_not_chosen():
+    program = rise.program(lambda x, i: np.where(i + 3 <= 8, x[i : i + 3].mean(), -1))
+    assert program.evaluate(np.arange(8.0), 6) == -1
+
+
+@pytest.mark.parametrize(
+    "function", [np.gradient, lambda z: z.sum(initial=-0.0), lambda z: z.sum(initial=-0.0, where=z > 0)]
+)
+def test_the_sign_of_a_zero_result(function):
+    program, zeros = rise.program(lambda z: function(z)), np.full(3, -0.0, np.float32)
+    for run in program, program.evaluate:
+        assert np.array_equal(np.signbit(run(zeros)), np.signbit(function(zeros)))

@@ -160,3 +160,39 @@ def test_random_expressions(seed):
                 assert_same(program.evaluate(*args), expected)
                 compared += 1
     assert compared > 150
+
+
+def stored(x, value):
+    if rise.is_traced(x):
+        return x.at[0].set(value)
+    x = x.copy()
+    x[0] = value
+    return x
+
+
+FILLS = {
+    "pad": lambda x, value: np.pad(x, 1, constant_values=value),
+    "set": stored,
+    "initial": lambda x, value: x.max(initial=value),
+    "cast": lambda x, value: x + (rise.i32 if rise.is_traced(x) else np.int32)(value),
+    "asarray": lambda x, value: (rise if rise.is_traced(x) else np).asarray([x[0], value], "i4"),
+}
+
+
+@pytest.mark.parametrize("name", FILLS)
+def test_a_number_must_fit_the_integers_that_it_fills(name):
+    function = FILLS[name]
+    program = rise.program(function)
+    for run in program.evaluate, lambda x, value: rise.program(lambda y: function(y, value)).evaluate(x):
+        for value in 7, -2.5, 2**31 - 0.5:
+            assert_same(run(INTEGERS, value), function(INTEGERS, value))
+        for value, error in (3_000_000_000, OverflowError), (1e20, OverflowError), (math.nan, ValueError):
+            with pytest.raises(error) as caught:
+                run(INTEGERS, value)
+            assert isinstance(caught.value, rise.RiseError)
+
+
+@pytest.mark.parametrize("name", ["pad", "set", "initial"])
+def test_a_constant_of_numpys_must_fit_too(name):
+    with pytest.raises(OverflowError):
+        rise.program(lambda x: FILLS[name](x, np.int64(3_000_000_000))).trace(INTEGERS)

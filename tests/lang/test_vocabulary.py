@@ -125,4 +125,4 @@ def test_functions_work_outside_a_program():
 def test_element_types_serve_as_dtypes():
     assert np.dtype(rise.bf16) == BF16 and np.zeros(1, rise.u8).dtype == rise.u8
     assert rise.f32 == np.float32 and rise.f32 != rise.f64
-    assert_matches((rise.f32(0.1), rise.u8(300), rise.bool(2)), (np.float32(0.1), np.uint8(44), True))
+    assert_matches((rise.f32(0.1), rise.u8(np.int64(300)), rise.bool(2)), (np.float32(0.1), np.uint8(44), True))

@@ -19,7 +19,7 @@ from rise.lang.dtypes import dtype_of, element_type, promote, scalar_type
 from rise.lang.numpy.elementwise import apply, fill, select
 from rise.lang.operands import array_term, cast, kind_of, operand
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function
-from rise.lang.values import SymbolicSize, Value, holds_traced, is_python_number, wrap, wrap_size
+from rise.lang.values import SymbolicSize, Value, holds_traced, is_python_number, is_weak, wrap, wrap_size
 
 
 @numpy_function
@@ -28,7 +28,9 @@ def asarray(a: Any, dtype: Any = None, *, copy: bool | None = None) -> Term:
     if dtype is not None and isinstance(a, list | tuple) and not holds_traced(a):
         require_plain(a)
         a = np.array(a, dtype_of(element_type(dtype)))
-    if dtype is not None and is_python_number(a):
+    elif dtype is not None and isinstance(a, list | tuple):
+        a = [asarray(item, dtype) for item in a]
+    if dtype is not None and is_weak(a):
         return cast(a, scalar_type(dtype))
     term = array_term(a)
     return term if dtype is None or element_type(dtype) is element_of(term.type) else cast(term, scalar_type(dtype))

@@ -81,7 +81,7 @@ def check_converts(pattern: str, value: Any, to: ScalarType) -> None:
 
 
 def unchecked(value: Any) -> Any:
-    """Where NumPy lets a Python integer wrap round rather than overflow: in `where` and `pad`."""
+    """Where NumPy lets a Python integer wrap round rather than overflow: in `where`, and an unsigned `pad`."""
     too_long = is_python_number(value) and abs(value) > extremes(I64)[1]
     return term_of(value) if is_weak(value) and kind_of(value) is int and not too_long else value
 

@@ -76,7 +76,8 @@ def _derivative(values: Any, spacing: Any, edge_order: int) -> Any:
     def at_end(end: int, inwards: int) -> Any:
         def gap_and_slope(k: int) -> tuple[Any, Any]:
             gap = gaps[k] if rank(places) else spacing
-            return gap, inwards * (values[k + inwards] - values[k]) / gap
+            earlier, later = (k, k + 1) if inwards > 0 else (k - 1, k)
+            return gap, (values[later] - values[earlier]) / gap
 
         gap, slope = gap_and_slope(end)
         if edge_order == 2:

@@ -16,7 +16,7 @@ from rise.lang.axes import along, as_axes, broadcast, insert, iota, move, rank, 
 from rise.lang.dtypes import extremes, resolve, scalar_type, strong
 from rise.lang.numpy.elementwise import apply, select
 from rise.lang.numpy.scalars import DEFINITIONS, U64, op
-from rise.lang.operands import array_term, cast, function_of, kind_of, map_terms
+from rise.lang.operands import array_term, assigned, cast, function_of, kind_of, map_terms
 from rise.lang.public import NUMPY_FUNCTIONS, numpy_function, refuse_out
 from rise.lang.values import is_python_number, wrap_size
 
@@ -76,12 +76,12 @@ def _not_empty(name: str, term: Term, axes: Sequence[int]) -> Term:
     return term
 
 
-def reduce_axes(name: str, term: Term, axes: Sequence[int]) -> Term:
-    """Reduces with the ufunc `name`, in the array's own type."""
+def reduce_axes(name: str, term: Term, axes: Sequence[int], start: Term | None = None) -> Term:
+    """Reduces with the ufunc `name`, in the array's own type, from its identity or from `start`."""
     if not axes:
         return term
     step, identity = _monoid(name, scalar_of(term.type))
-    return over_axes(lambda part: Reduce(step, part, identity, len(axes)), term, axes)
+    return over_axes(lambda part: Reduce(step, part, identity if start is None else start, len(axes)), term, axes)
 
 
 def reduce_with(
@@ -96,14 +96,17 @@ def reduce_with(
         if where is not True:
             raise RiseTypeError(f"{name}: has no identity, so where= needs initial=")
         term = _not_empty(name, term, axes)
+    first = None if initial is None else cast(assigned(initial, scalar), scalar)
+    # Adding 0.0 would turn a sum that starts from -0.0 positive.
+    start = first if name == "add" and first is const(-0.0, scalar) else None
     if where is not True:
         mask = broadcast(name, array_term(where), shape(term))
-        term = select(mask, term, const(_IDENTITIES[name](scalar), scalar))
+        term = select(mask, term, const(_IDENTITIES[name](scalar), scalar) if start is None else start)
     # NumPy multiplies halves in f32 too, so that only the result can overflow.
     wide = F32 if name == "multiply" and scalar in HALVES else scalar
-    result = cast(reduce_axes(name, cast(term, wide), axes), scalar)
-    if initial is not None:
-        result = apply(name, cast(initial, scalar), result)
+    result = cast(reduce_axes(name, cast(term, wide), axes, start), scalar)
+    if first is not None:
+        result = apply(name, first, result)
     return insert(result, axes) if keepdims else result
 
 

@@ -155,15 +155,19 @@ def _window(entry: slice, length: Size) -> Window:
             count = len(range(0, span[None], step))
             # With one end negative, a slice that seems empty need not be.
             if count or not span[None]:
-                start = _unclamped(start, stop, max(count - 1, 0) * step, length)
+                start = _unclamped(start, stop, count, step, length)
                 return Window(apply("add", start, apply("multiply", iota(count), step)))
     raise RiseTypeError("slice: the length must be known when tracing, as in x[i : i + 3]; else mask with where")
 
 
-def _unclamped(start: Term, stop: Term, reach: int, length: Size) -> Term:
+def _unclamped(start: Term, stop: Term, count: int, step: int, length: Size) -> Term:
     """`start`, provided that NumPy would take the whole slice: its ends count from the same end, and it fits."""
+    reach = max(count - 1, 0) * step
     fitting = Provided(start, start, -length - min(reach, 0), length - 1 - max(reach, 0), "slice")
-    return Provided(fitting, apply("bitwise_xor", start, stop), 0, extremes(I64)[1], "slice")
+    checked = Provided(fitting, apply("bitwise_xor", start, stop), 0, extremes(I64)[1], "slice")
+    if count:
+        current().slice_checks += fitting, checked
+    return checked
 
 
 def _linear(term: Term, depth: int = 16) -> Counter[Term | None]:

@@ -21,6 +21,7 @@ from rise.lang.numpy.subscripts import Range, Subscript, Window, read_subscript
 from rise.lang.numpy.ufuncs import UFUNCS
 from rise.lang.operands import (
     array_term,
+    assigned,
     call,
     cast,
     function_of,
@@ -72,6 +73,7 @@ def _places(key: Subscript) -> list[Term]:
 
 def _assignable(pattern: str, value: Any, type_: Type) -> Term:
     """`fill`, which also drops leading axes of length 1 as NumPy's assignment does."""
+    value = assigned(value, element_of(type_))
     if not is_weak(value) and isinstance(element_of(type_), ScalarType):
         value = array_term(value)
         while rank(value) > len(shape_of(type_)) and shape(value)[0] == 1:
