@@ -14,7 +14,7 @@ import rise
 
 PRELUDE = """
 import collections, contextvars, dataclasses, datetime, functools, io, itertools, logging, operator, os, random
-import threading, time, types, uuid
+import threading, time, types, uuid, weakref
 from random import choice
 from time import perf_counter as clock
 from unittest import mock
@@ -42,6 +42,11 @@ class Timed:
     time: float = 2.0
     def __post_init__(self): self.created = time.time()
 
+@dataclasses.dataclass
+class Stamped:
+    value: object
+    at: float = dataclasses.field(default_factory=time.time)
+
 def count_up():
     yield from range(1, 100)
 
@@ -64,7 +69,7 @@ take, held = itertools.count().__next__, {"it": itertools.count()}
 rng, legacy, python = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
 file, raw, spy, logger = io.StringIO("1\\n2\\n"), bytearray(1), mock.Mock(), logging.getLogger("state")
 local, variable = threading.local(), contextvars.ContextVar("variable", default=2)
-local.t = 0
+local.t, proxy = 0, weakref.proxy(s)
 line, old_line = np.polynomial.Polynomial([1.0, 2.0]), np.poly1d([2.0, 1.0])
 partial, vectorised = functools.partial(np.multiply, small), np.vectorize(lambda a: a + N)
 np.random.seed(0), random.seed(0)
@@ -143,8 +148,26 @@ def define(body):
         ("return x * random.random()", "`random`", "random.random() == random.Random(0).random()"),
         ("return x * choice([1, 1])", "`choice`", "random.random() == random.Random(0).random()"),
         ("return x * (np.random.default_rng().random() < 2)", "default_rng", "True"),
-        ("return x * random.Random().random()", "`Random`", "True"),
+        ("return x * random.Random().random()", "`Random()`", "True"),
         ("return x * (uuid.uuid4().int % 2**50)", "`uuid4`", "True"),
+        ("return x * rng.spawn(1)[0].random()", "`rng`", "rng.bit_generator.seed_seq.n_children_spawned == 0"),
+        ("return x * (random.Random().random() < 2)", "`Random()`", "True"),
+        ("return x * (np.random.RandomState().rand() < 2)", "`RandomState()`", "True"),
+        ("seed = None | return x * (np.random.RandomState(seed).rand() < 2)", "`RandomState()`", "True"),
+        ("return x * (np.random.Generator(np.random.PCG64()).random() < 2)", "`PCG64()`", "True"),
+        ("try: queue.pop() | except IndexError: return -x | return x", "`queue`", "len(queue) == 3"),
+        ("try: del box[0] | except IndexError: return -x | return x", "`box`", "box == [0]"),
+        ("try: next(items) | except StopIteration: return -x | return x", "`items`", "next(items) == 1"),
+        ("proxy.t += 1 | return x * proxy.t", "`proxy.t`", "s.t == 0"),
+        ("N += 1 | if N % 99 == 0: print(N); x = -x | return x", "`N`", "N == 0"),
+        ("N += 1 | if N % 99: print(N) | else: return -x | return x", "`N`", "N == 0"),
+        ("N += 1 | if N > 99 or x is None: raise OSError | return x", "`N`", "N == 0"),
+        ("N += 1 | k = N // 99 if len(x) else 0 | return x * k", "`N`", "N == 0"),
+        ("return x * (Stamped(x).at > 0)", "`time()`", "True"),
+        ("return x * (getattr(Stamped(x), 'at') > 0)", "`time()`", "True"),
+        ("return x * (dataclasses.astuple(Stamped(1))[1] > 0)", "`time()`", "True"),
+        ("r = {'at': time.time() > 0, 'y': x} | return r['y'] * r['at']", "`time()`", "True"),
+        ("r = {'y': x, 'at': time.time() > 0} | return sum(r.values())", "`time()`", "True"),
         ("return x * time.time()", "`time()`", "True"),
         ("t = clock() | return x * (t // 1e9)", "`perf_counter()`", "True"),
         ("return x * datetime.datetime.now().year", "`now()`", "True"),
@@ -196,6 +219,13 @@ def test_another_error_leaves_no_traced_value_in_state_that_is_read():
         ("N += 1 | return x * np.random.RandomState(3).rand() * random.Random(3).random()", "N"),
         ("N += 1 | np.random.seed(3) | return x * np.random.rand(len(x))", "N"),
         ("N += 1 | return x * Timed().time", "N"),
+        ("N += 1 | return Stamped(x * 2).value", "N"),
+        ("N += 1 | r = {'y': x * 2, 'at': time.time(), 'n': N} | return r['y']", "N"),
+        ("N += 1 | t = clock() | y = x * 2 | if clock() - t > 10: logger.warning('slow') | return y", "N"),
+        ("N += 1 | if N % 100 == 0 and x.ndim: print(N) | else: logger.debug(N) | return x", "N"),
+        ("log.append(1) | if len(log) > 99 or N: print('many') | return x", "len(log)"),
+        ("N += 1 | own = np.random.RandomState() | own.seed(3) | return x * own.rand()", "N"),
+        ("N += 1 | return x * np.random.Generator(np.random.PCG64(3).jumped()).random()", "N"),
         ("N += 1 | return x * (next(counter) if x.ndim == 2 else 2)", "N"),
         ("N += 1 | return x * cached(len(x))", "N"),
     ],
@@ -231,6 +261,7 @@ def test_state_that_is_only_written_changes_once_for_each_trace(body, count):
         ("return x * vectorised(np.ones(4))", "N = 8"),
         ("return x * s.level", "s.level = 8"),
         ("return x * local.t", "local.t = 8"),
+        ("return x * proxy.level", "s.n = 8"),
         ("return x * variable.get()", "variable.set(8)"),
         ("return x * float(os.environ.get('RISE_TEST_GAIN', 1))", "os.environ['RISE_TEST_GAIN'] = '8'"),
         ("return x * float(os.getenv('RISE_TEST_GAIN'))", "os.environ['RISE_TEST_GAIN'] = '8'"),

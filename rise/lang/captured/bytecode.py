@@ -1,4 +1,4 @@
-"""What a function's code names, and which of those names its result may depend on.
+"""What a function's code names, and what each of its statements reads and writes.
 
 A name is spelt as code would reach it: `gain` for a variable, `.gain` for an attribute, `['gain']` for an item.
 """
@@ -8,9 +8,8 @@ from __future__ import annotations
 import dis
 import functools
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from types import CodeType
 from typing import NamedTuple, TypeAlias
 
@@ -29,9 +28,9 @@ _LOADS = ("LOAD_GLOBAL", "LOAD_NAME", "LOAD_DEREF", "LOAD_FAST")
 _STORES = ("STORE_GLOBAL", "STORE_NAME", "STORE_DEREF", "STORE_FAST")
 _EXITS = ("RETURN", "RAISE", "RERAISE", "YIELD")
 _IDLE = ("NOP", "RESUME", "KW_NAMES", "EXTENDED_ARG", "COPY_FREE_VARS", "MAKE_CELL", "NOT_TAKEN")
+_DICTS = ("BUILD_MAP", "BUILD_CONST_KEY_MAP")
 _REPORTING = word_set("print pprint debug info warning warn error exception critical log next")
 """A call of one of these, whose result is dropped, passes its arguments on to nothing."""
-_APPENDING = (".append", ".appendleft", ".extend", ".add")
 _COLLECTING = word_set("append appendleft extend add update insert setdefault put write")
 """A call of one of these methods passes its arguments on to its object alone."""
 
@@ -51,7 +50,7 @@ def names_in(code: CodeType) -> Names:
     words |= {f"{i.argval}=" for i in instructions if i.opname == "STORE_ATTR"}
     words |= {"is True"} if identity_tests(code) else set()
     imports = {i.argval for i in instructions if i.opname == "IMPORT_NAME"}
-    for inner in _inner(code):
+    for inner in inner_codes(code):
         for found, more in zip((global_names, words, imports), names_in(inner), strict=True):
             found |= more
     return Names(frozenset(global_names), frozenset(words), frozenset(imports))
@@ -81,7 +80,15 @@ def identity_tests(code: CodeType) -> list[IdentityTest]:
     ]
 
 
-def _inner(code: CodeType) -> list[CodeType]:
+@functools.lru_cache(maxsize=1024)
+def last_argument(code: CodeType, offset: int) -> dis.Instruction | None:
+    """The instruction that gives the call at `offset` its last argument, if it has any."""
+    found = [i for i in dis.get_instructions(code) if i.opname not in (*_IDLE, "PRECALL")]
+    calls = (pair for pair in pairwise(found) if pair[1].offset >= offset and pair[1].opname.startswith("CALL"))
+    return next((before if call.arg or call.opname != "CALL" else None for before, call in calls), found[0])
+
+
+def inner_codes(code: CodeType) -> list[CodeType]:
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]
 
 
@@ -101,6 +108,14 @@ class Statement:
     """Where it puts what it computes."""
     escapes: bool = False
     """Whether what it computes may go anywhere else: to a caller, a test or another function."""
+    only_reports: bool = False
+    """As `print(n)` does."""
+    only_tests: bool = False
+    """Whether it is a condition that hands no argument to a function that might keep it."""
+    is_branch: bool = False
+    """Whether it computes the `a` of `a if test else b`."""
+    branches: list[Statement] = field(default_factory=list)
+    """Those whose value it goes on with."""
 
     def mentions(self, name: str) -> bool:
         return any(name in path for path in (*self.loads, *self.targets))
@@ -108,6 +123,11 @@ class Statement:
     def is_dropped(self) -> bool:
         """Whether it is a call that is made only for its effects."""
         return self.escapes and self.instructions[-1].opname == "POP_TOP"
+
+    def looked_up(self) -> list[Path]:
+        """The attributes that it may name in strings."""
+        is_lookup = any(map(self.mentions, ("getattr", "attrgetter", ".attrgetter")))
+        return [(f".{each.argval}",) for each in self.instructions if is_lookup and each.opname == "LOAD_CONST"]
 
     def reach(self, name: str) -> float:
         """How far from its end it reads a list: 2 for `a[-1] + a[-2]`, 0 for `a.append(x)`, all for `len(a)`."""
@@ -137,51 +157,13 @@ def _is_subscript(instruction: dis.Instruction) -> bool:
     return instruction.opname == "BINARY_SUBSCR" or (instruction.opname, instruction.argrepr) == ("BINARY_OP", "[]")
 
 
-class Flow:
-    """Which names may reach a result. After `n += 1` or `log.append(n)` alone, neither `n` nor `log` does.
-
-    It goes by spelling, and so errs towards saying that a name is used.
-    """
-
-    def __init__(self, codes: Iterable[CodeType]) -> None:
-        self.statements = [statement for code in codes for statement in _statements(code)]
-        self.live: set[Statement] = set()
-        self.used: set[str] = set()
-        self.used_whole: set[str] = set()
-        """Without those of which only items with constant names are taken."""
-        self.appended_to: set[str] = set()
-        """As in `log.append(x) or x`. That reads nothing, if the name stands for one of Python's collections."""
-        self._writers: dict[str, list[Statement]] = defaultdict(list)
-        self._item_writers: dict[str, list[Statement]] = defaultdict(list)
-        for statement in self.statements:
-            for target in statement.targets:
-                self._writers[target[-1]].append(statement)
-                while target[-1].startswith("[") and (target := target[:-1]):
-                    self._item_writers[target[-1]].append(statement)
-        pending = [statement for statement in self.statements if statement.escapes]
-        while pending:
-            if (statement := pending.pop()) not in self.live:
-                self.live.add(statement)
-                pending += [writer for path in statement.loads for writer in self._use(path)]
-
-    def _use(self, path: Path) -> Iterator[Statement]:
-        for name, following in zip(path, (*path[1:], ""), strict=True):
-            self.used.add(name)
-            yield from self._writers.pop(name, ())
-            if following in _APPENDING:
-                self.appended_to.add(name)
-            elif not following.startswith("["):
-                self.used_whole.add(name)
-                yield from self._item_writers.pop(name, ())
-
-
-@functools.lru_cache(maxsize=1024)
-def _statements(code: CodeType) -> tuple[Statement, ...]:
+def statements_of(code: CodeType) -> list[Statement]:
+    """In order, without those of the functions inside it."""
     reader = _Reader(code)
     for instruction in dis.get_instructions(code):
         if instruction.opname not in _IDLE:
             reader.read(instruction)
-    return (*reader.statements, *(statement for inner in _inner(code) for statement in _statements(inner)))
+    return reader.statements
 
 
 class _Reader:
@@ -198,6 +180,12 @@ class _Reader:
         self._stack: list[list[str] | None] = []
         self._loads: list[list[str]] = []
         self._callee: list[str] | None = None
+        self._callee_name = ""
+        self._passes_arguments = False
+        self._marks = {0: (0, 0)}
+        """For each depth of the stack, how many instructions and loads there were when it was last that deep."""
+        self._keys: list[str | None] = []
+        """For each place on the stack, the item that it became in the dict that was last built."""
 
     def read(self, instruction: dis.Instruction) -> None:
         name, statement = instruction.opname, self._statement
@@ -210,12 +198,30 @@ class _Reader:
             del self._stack[max(depth, 0) :]
         else:
             self._compute(instruction, max(depth, 0))
-        self._previous = instruction
         if leaves or (stores and depth <= 0):
+            is_plain = not (statement.escapes or statement.targets)
+            statement.only_reports = is_plain and name == "POP_TOP" and depth == 0 and self._callee_name != "next"
+            statement.only_tests = is_plain and depth == 0 and not self._passes_arguments
+            statement.is_branch = is_plain and name == "JUMP_FORWARD" and depth == 1
             statement.escapes |= leaves or depth < 0
             statement.loads = [tuple(path) for path in self._loads if path]
-            self.statements.append(statement)
+            is_local_dict = name == "STORE_FAST" and self._keys and len(statement.targets) == 1
+            self.statements += self._by_item() if is_local_dict and not statement.escapes else [statement]
             self._begin()
+        elif name not in _DICTS or not self._keys:
+            self._keys = []
+            self._marks[max(depth, 0)] = len(statement.instructions), len(self._loads)
+        self._previous = instruction
+
+    def _by_item(self) -> list[Statement]:
+        """`r = {"a": a, "b": b}` as `r["a"] = a; r["b"] = b`."""
+        whole, parts = self._statement, []
+        for place, key in enumerate(self._keys):
+            begin, end = self._marks[place], self._marks[place + 1]
+            loads = [tuple(path) for path in self._loads[begin[1] : end[1]] if path]
+            target = (*whole.targets[0], key) if key else whole.targets[0]
+            parts.append(Statement(self.code, whole.instructions[begin[0] : end[0]], whole.line, loads, [target]))
+        return [*parts, replace(whole, instructions=whole.instructions[end[0] :], loads=[])]
 
     def _top(self, place: int) -> list[str] | None:
         return self._stack[-place] if place <= len(self._stack) else None
@@ -262,10 +268,10 @@ class _Reader:
         if not callee or not previous or not previous.opname.startswith("CALL"):
             self._statement.escapes = True  # it may be there to raise
             return
-        method = callee.pop().removeprefix(".")
+        method = self._callee_name = callee.pop().removeprefix(".")
         if method in _COLLECTING and callee:
             self._change(callee)
-        elif method not in _REPORTING:
+        elif method not in _REPORTING or (method == "next" and "StopIteration" in self.code.co_names):
             self._statement.escapes = True
             self._statement.targets += [tuple(callee)] if callee else []
             callee.clear()
@@ -295,8 +301,19 @@ class _Reader:
             results = []
         elif name.startswith("CALL"):
             self._callee = next(filter(None, stack), None)
+            is_length = next(filter(None, stack[depth - 1 :]), None) == ["len"]
+            self._passes_arguments |= name != "CALL" or (argument > 0 and not is_length)
+        elif name in _DICTS:
+            is_seen_whole = depth == 1 and not self._keys and self._marks[0] == (0, 0)
+            self._keys = self._keys_of_dict(name) if is_seen_whole else []
         stack += [None] * (depth - len(stack))
         stack[max(depth - len(results), 0) :] = results[-depth:] if depth else []
+
+    def _keys_of_dict(self, opname: str) -> list[str | None]:
+        if opname == "BUILD_MAP":
+            keys = [key[0] if key and key[0].startswith("[") else None for key in self._stack[::2]]
+            return [name for key in keys for name in (None, key)]
+        return [*map(item_name, self._previous.argval)] if self._previous else []
 
     def _subscripted(self) -> list[str] | None:
         container, item = self._top(2), self._constant_item()

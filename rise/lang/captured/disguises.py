@@ -13,7 +13,8 @@ from types import CodeType, FrameType
 from typing import Any
 
 from rise.ir.errors import RiseTypeError
-from rise.lang.captured.bytecode import Flow, Statement, identity_tests
+from rise.lang.captured.bytecode import Statement, identity_tests
+from rise.lang.captured.flow import Flow
 from rise.lang.errors import at_line
 from rise.lang.numbers import Number
 from rise.lang.outlines import Fields

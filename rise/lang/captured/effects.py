@@ -16,8 +16,9 @@ from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 from rise.ir.errors import RiseValueError
-from rise.lang.captured.bytecode import Statement
+from rise.lang.captured.bytecode import Statement, word_set
 from rise.lang.captured.disguises import asking, check_text
+from rise.lang.captured.flow import Flow
 from rise.lang.captured.guard import Guard
 from rise.lang.captured.libraries import file_state, shared_generators
 from rise.lang.captured.observer import CLOCKS, ENTROPY, FILES, Observation, observing
@@ -30,6 +31,8 @@ Result = TypeVar("Result")
 
 _OUTSIDE = CLOCKS | ENTROPY | FILES
 _DRAWS = frozenset({"random", ".random", ".rand", ".randn", ".randint", ".randperm", ".rvs"})
+_SELF_SEEDING = word_set("default_rng RandomState SeedSequence PCG64 PCG64DXSM MT19937 Philox SFC64 Random")
+_RESEEDING = word_set("seed setstate set_state state= jumped")
 _ONCE = "but it is traced once and not run at each call"
 _PASS_VALUES = "do that outside the program, and pass the values as arguments"
 
@@ -171,7 +174,7 @@ def _refusal(first: _Run[Any], second: _Run[Any], moving: list[Place], uses: Use
     if second.drawn and (not agreed or not _DRAWS.isdisjoint(draws)):
         message = f"the function draws from {' and '.join(second.drawn.values())}, {_ONCE}; {_PASS_VALUES}"
         return StateError(message, uses.statement_about(draws))
-    if sampled := _sampled(second.seen, uses):
+    if sampled := _sampled(second.seen, Flow(uses.codes, second.seen.executed), second.before.words):
         return sampled
     culprits = [place for place in moving if uses.depends_on(place)]
     if not agreed:
@@ -194,15 +197,21 @@ def _about(place: Place, uses: Uses, deed: str, cure: str) -> StateError:
     return StateError(message, uses.statement_about(path[::-1]))
 
 
-def _sampled(seen: Observation, uses: Uses) -> StateError | None:
+def _sampled(seen: Observation, flow: Flow, words: set[str]) -> StateError | None:
     """The time or entropy, where the function itself asked for it and the result may depend on it."""
-    statements = {(own.code, each.offset): own for own in uses.flow.statements for each in own.instructions}
-    for function, callers in seen.samples:
-        statement = next((statements[caller] for caller in callers if caller in statements), None)
-        if statement is None or statement not in uses.flow.live:
+    statements = {(own.code, each.offset): own for own in flow.statements for each in own.instructions}
+    makers = _SELF_SEEDING if words.isdisjoint(_RESEEDING) else {"default_rng"}
+    for function, callers, has_no_seed in seen.samples:
+        own = [statements[caller] for caller in callers if caller in statements]
+        if not own or (statement := own[0]) not in flow.live:
             continue
         if callers[0] in statements:
-            return StateError(f"the function calls `{function}()`, {_ONCE}; {_PASS_VALUES}", statement)
-        if function == "urandom" and (statement.mentions(".default_rng") or statement.mentions("default_rng")):
-            return StateError(f"the function calls `default_rng()` with no seed, {_ONCE}; {_PASS_VALUES}", statement)
+            # A dataclass's methods are in no file.
+            shown = next((each for each in own if each.code.co_filename != "<string>"), statement)
+            return StateError(f"the function calls `{function}()`, {_ONCE}; {_PASS_VALUES}", shown)
+        for maker in sorted(makers) if function == "urandom" else ():
+            # The older generators may take entropy and then drop it for their seed.
+            is_used = has_no_seed or not maker.startswith("Random")
+            if is_used and (statement.mentions(maker) or statement.mentions(f".{maker}")):
+                return StateError(f"the function calls `{maker}()` with no seed, {_ONCE}; {_PASS_VALUES}", statement)
     return None

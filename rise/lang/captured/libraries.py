@@ -19,6 +19,7 @@ _GENERATORS: tuple[tuple[str, str, Callable[[Any], Any], Callable[[Any, Any], An
     ("random", "Random", lambda g: g.getstate(), lambda g, state: g.setstate(state)),
     ("numpy.random", "RandomState", lambda g: g.get_state(legacy=False), lambda g, state: g.set_state(state)),
     ("numpy.random", "BitGenerator", lambda g: g.state, lambda g, state: setattr(g, "state", state)),
+    ("numpy.random", "SeedSequence", lambda g: g.state, lambda g, state: g.__init__(**state)),
     (
         "torch",
         "Generator",

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType, ModuleType
 from typing import Any, NamedTuple
 
-from rise.lang.captured.bytecode import word_set
+from rise.lang.captured.bytecode import last_argument, word_set
 from rise.lang.captured.disguises import Questions
 from rise.lang.captured.libraries import package_of
 
@@ -32,6 +32,8 @@ class Sample(NamedTuple):
     function: str
     callers: list[tuple[CodeType, int]]
     """With the offset that each has come to; the innermost is first."""
+    has_no_seed: bool
+    """Whether the call that led here, from outside the module `random`, was given nothing or None."""
 
 
 @dataclass
@@ -47,10 +49,13 @@ class Observation:
                 self.executed.add(frame.f_code)
                 if self.questions:
                     self.questions.entering(frame)
+            # It reaches the system's entropy with no call that can be seen.
+            if frame.f_code.co_qualname == "Random.seed" and frame.f_locals.get("a", 0) is None:
+                self.samples.append(Sample("urandom", list(_callers(frame)), True))
         elif event == "return" and self.questions:
             self.questions.leaving(frame, function, frame.f_code in self.executed)
         elif event == "c_call" and function.__name__ in _SAMPLED and isinstance(function.__self__, ModuleType | type):
-            self.samples.append(Sample(function.__name__, list(_callers(frame))))
+            self.samples.append(Sample(function.__name__, list(_callers(frame)), _has_no_seed(frame)))
         elif event == "c_call":
             paths = [value for value in _files_of(function, frame) if isinstance(value, str | os.PathLike)]
             self.files.update(os.path.abspath(path) for path in paths if os.path.isfile(path))
@@ -64,6 +69,15 @@ def _files_of(function: Any, caller: FrameType) -> list[Any]:
         code = caller.f_code
         return [*code.co_consts, *caller.f_locals.values(), *map(caller.f_globals.get, code.co_names)]
     return []
+
+
+def _has_no_seed(frame: FrameType) -> bool:
+    while frame.f_back and frame.f_globals.get("__name__") == "random":
+        frame = frame.f_back
+    argument = last_argument(frame.f_code, frame.f_lasti)
+    if argument is None or argument.opname == "LOAD_CONST":
+        return argument is None or argument.argval is None
+    return argument.opname != "LOAD_ATTR" and {**frame.f_globals, **frame.f_locals}.get(argument.argval, 0) is None
 
 
 def _callers(frame: FrameType | None) -> Iterator[tuple[CodeType, int]]:

@@ -150,6 +150,8 @@ class Reachable:
             searched, known = len(self._owners), known | new
 
     def _reach(self, owner: Any, name: str | None, child: Any, is_part: bool = True) -> None:
+        if type(child) in weakref.ProxyTypes:
+            child = _behind(child)
         if not isinstance(child, _ATOMS) and child is not MISSING:
             self.edges.append(Edge(owner, name, child, is_part))
             self._pending.append(child)
@@ -290,6 +292,7 @@ class Reachable:
         if generator := libraries.generator_state(value):
             self.streams.append(generator)
             self.generators.append(generator)
+            self._reach(value, None, getattr(value, "seed_seq", None))  # which counts what it has spawned
         elif isinstance(value, io.IOBase):
             self.streams += filter(None, [libraries.file_position(value)])
         elif isinstance(value, bytearray | FlatArray):
@@ -414,6 +417,14 @@ def _is_setting(namespace: dict[str, Any], name: str) -> bool:
 
 def _unwrapped(function: Any) -> Any:
     return _unwrapped(function.func) if isinstance(function, functools.partial) else function
+
+
+def _behind(proxy: Any) -> Any:
+    """What a weak proxy stands for. It hands on every attribute, so a bound method gives its object away."""
+    try:
+        return proxy.mro()[0] if isinstance(proxy, type) else proxy.__reduce_ex__.__self__
+    except ReferenceError:
+        return None
 
 
 def _bytes_of(value: Any) -> tuple[Any, ...] | None:

@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from numbers import Number
 from typing import Any
 
-from rise.lang.captured.bytecode import Flow, Statement
+from rise.lang.captured.bytecode import Statement
+from rise.lang.captured.flow import Flow
 from rise.lang.captured.places import Binding, Elements, Items, Place, Reading, Tail, same_objects
 from rise.lang.captured.reachable import REFLECTION, Edge, Reachable
 
@@ -20,7 +21,8 @@ class Uses:
         # The books that a large package keeps for itself are judged only by their effect on the term.
         large = any(walk.gave_up for walk in walks)
         codes = {code: own for walk in walks for code, own in walk.codes.items()}
-        self.flow = Flow(code for code, own in codes.items() if own or not large)
+        self.codes = [code for code, own in codes.items() if own or not large]
+        self.flow = Flow(self.codes)
         self._opaque = {owner for walk in walks for owner in walk.opaque}
         self._generators = {id(state.owner) for walk in walks for state in walk.generators}
         self._any_attribute = any(name in self.flow.used or f".{name}" in self.flow.used for name in REFLECTION)
@@ -53,6 +55,8 @@ class Uses:
     def reads(self, place: Place) -> bool:
         if id(place.owner) in self._generators or not self.flow.used.isdisjoint(place.changed_names()):
             return True
+        if isinstance(place, Items) and len(place.now()) < len(place.saved):
+            return True  # what is taken from may run out, and then an exception tells of it
         if not isinstance(place, Binding):
             return self.exposes(place.owner)
         if place.is_new and "hasattr" in self.flow.used:
