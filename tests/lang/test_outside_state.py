@@ -1,8 +1,14 @@
 """A function that changes outside state and also reads it is refused. Any other gives what Python gives."""
 
+import contextlib
 import cProfile
+import decimal
 import importlib
 import linecache
+import logging
+import multiprocessing
+import re
+import sqlite3
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +20,7 @@ import rise
 
 PRELUDE = """
 import collections, contextvars, dataclasses, datetime, functools, io, itertools, logging, operator, os, random
-import threading, time, types, uuid, weakref
+import ctypes, threading, time, types, uuid, weakref
 from random import choice
 from time import perf_counter as clock
 from unittest import mock
@@ -61,6 +67,22 @@ def enclosed():
 @functools.lru_cache
 def cached(n): return np.arange(n)
 
+@functools.cache
+def settings(): return types.SimpleNamespace(k=N + 2)
+
+@functools.singledispatch
+def dispatched(k): return 1
+dispatched.register(int, lambda k: k + N)
+
+class Overloaded:
+    k = 2
+    @functools.singledispatchmethod
+    def gain(self, k): return 1
+    @gain.register
+    def _(self, k: int): return k * self.k
+    @functools.lru_cache
+    def table(self): return np.arange(4)
+
 s, slots, timed, space, (step, peek) = Plain(), Slots(), Timed(), types.SimpleNamespace(t=0), enclosed()
 N, first, log, queue, stats, memo, seen = 0, True, [], collections.deque([1, 2, 3]), {"calls": 0, "k": 2}, {}, set()
 counts, box, small, large = collections.Counter(), [0], np.zeros(4), np.zeros(2000)
@@ -69,7 +91,8 @@ take, held = itertools.count().__next__, {"it": itertools.count()}
 rng, legacy, python = np.random.default_rng(0), np.random.RandomState(0), random.Random(0)
 file, raw, spy, logger = io.StringIO("1\\n2\\n"), bytearray(1), mock.Mock(), logging.getLogger("state")
 local, variable = threading.local(), contextvars.ContextVar("variable", default=2)
-local.t, proxy = 0, weakref.proxy(s)
+overloaded, pairs, double, event = Overloaded(), stats.items(), ctypes.c_double(2), threading.Event()
+local.t, proxy, s.gone = 0, weakref.proxy(s), weakref.proxy(Plain())
 line, old_line = np.polynomial.Polynomial([1.0, 2.0]), np.poly1d([2.0, 1.0])
 partial, vectorised = functools.partial(np.multiply, small), np.vectorize(lambda a: a + N)
 np.random.seed(0), random.seed(0)
@@ -158,6 +181,8 @@ def define(body):
         ("try: queue.pop() | except IndexError: return -x | return x", "`queue`", "len(queue) == 3"),
         ("try: del box[0] | except IndexError: return -x | return x", "`box`", "box == [0]"),
         ("try: next(items) | except StopIteration: return -x | return x", "`items`", "next(items) == 1"),
+        ("settings().k += 1 | return x * settings().k", ".k`", "True"),
+        ("double.value += 1 | return x * (double.value > 9)", "`double`", "double.value == 2"),
         ("proxy.t += 1 | return x * proxy.t", "`proxy.t`", "s.t == 0"),
         ("N += 1 | if N % 99 == 0: print(N); x = -x | return x", "`N`", "N == 0"),
         ("N += 1 | if N % 99: print(N) | else: return -x | return x", "`N`", "N == 0"),
@@ -219,6 +244,7 @@ def test_another_error_leaves_no_traced_value_in_state_that_is_read():
         ("N += 1 | return x * np.random.RandomState(3).rand() * random.Random(3).random()", "N"),
         ("N += 1 | np.random.seed(3) | return x * np.random.rand(len(x))", "N"),
         ("N += 1 | return x * Timed().time", "N"),
+        ("N += 1 | log.append(N) | del log[:-1] | return x", "N"),
         ("N += 1 | return Stamped(x * 2).value", "N"),
         ("N += 1 | r = {'y': x * 2, 'at': time.time(), 'n': N} | return r['y']", "N"),
         ("N += 1 | t = clock() | y = x * 2 | if clock() - t > 10: logger.warning('slow') | return y", "N"),
@@ -262,6 +288,16 @@ def test_state_that_is_only_written_changes_once_for_each_trace(body, count):
         ("return x * s.level", "s.level = 8"),
         ("return x * local.t", "local.t = 8"),
         ("return x * proxy.level", "s.n = 8"),
+        ("return x * settings().k", "settings().k = 8"),
+        ("return x * settings().k", "settings.cache_clear(); N = 8; settings()"),
+        ("return x * cached(len(x))", "cached(4)[1] = 8"),
+        ("return x * Overloaded().table() * N", "N = 8"),
+        ("return x * dispatched(1)", "N = 8"),
+        ("return x * dispatched(1.0)", "dispatched.register(float, lambda k: 8)"),
+        ("return x * overloaded.gain(1)", "overloaded.k = 8"),
+        ("return x * sum(v for _, v in pairs)", "stats['k'] = 8"),
+        ("return x * double.value", "double.value = 8"),
+        ("return x * 2 if event.is_set() else x", "event.set()"),
         ("return x * variable.get()", "variable.set(8)"),
         ("return x * float(os.environ.get('RISE_TEST_GAIN', 1))", "os.environ['RISE_TEST_GAIN'] = '8'"),
         ("return x * float(os.getenv('RISE_TEST_GAIN'))", "os.environ['RISE_TEST_GAIN'] = '8'"),
@@ -313,6 +349,42 @@ def assert_follows(function, change):
     change()
     np.testing.assert_array_equal(program.evaluate(X), function(X))
     assert (before != function(X)).any()
+
+
+def test_shared_memory_and_the_decimal_context_are_followed():
+    shared = multiprocessing.Value("d", 2)
+    assert_follows(lambda x: x * shared.value, lambda: setattr(shared, "value", 8))
+    with decimal.localcontext():
+        assert_follows(lambda x: x * decimal.getcontext().prec, lambda: setattr(decimal.getcontext(), "prec", 8))
+        assert_follows(lambda x: x * float(decimal.Decimal(1) / 3), lambda: decimal.setcontext(decimal.Context(2)))
+
+
+def test_a_function_that_asks_about_unseen_state_is_traced_at_each_call():
+    with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        database.execute("create table gain as select 2 as k")
+
+        def scaled(x):
+            return x * database.execute("select k from gain").fetchone()[0]
+
+        assert_follows(scaled, lambda: database.execute("update gain set k = 8"))
+        program = rise.program(scaled)
+        for k in (3, 3, 3, 5):
+            database.execute("update gain set k = ?", [k])
+            np.testing.assert_array_equal(program(X), X * k)
+
+
+def test_a_lock_a_logger_and_a_pattern_cost_no_further_traces(capsys):
+    lock, logger, pattern = threading.Lock(), logging.getLogger("state"), re.compile("a+")
+
+    @rise.program
+    def scaled(x):
+        print("traced")
+        with lock:
+            return x * pattern.match("aab").end() * (1 + logger.isEnabledFor(1))
+
+    scaled.evaluate(X)
+    assert capsys.readouterr().out
+    assert scaled.evaluate(X)[0] == 2 and not capsys.readouterr().out
 
 
 def test_the_objects_of_installed_libraries_are_followed():

@@ -240,7 +240,7 @@ class _Reader:
             self._statement.targets.append((argument,))
         elif name == "STORE_ATTR":
             self._statement.targets.append((f".{argument}",))
-        elif name == "STORE_SUBSCR":
+        elif name in ("STORE_SUBSCR", "DELETE_SUBSCR"):
             self._change(self._top(2), self._constant_item())
         elif name == "POP_TOP":
             self._drop()

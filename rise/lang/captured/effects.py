@@ -12,7 +12,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
 
 from rise.ir.errors import RiseValueError
@@ -50,8 +50,7 @@ def repeatable(
 ) -> tuple[Result, Guard]:
     """What `run` gives, and a guard on all that this depends on. `run` traces the first of `roots`."""
     guard = Guard(roots)
-    asks = not guard.reachable.words.isdisjoint(("type", "is True"))
-    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up or asks)
+    first = _Run(guard.reachable, run, observed=guard.reachable.gave_up or _asks(guard.reachable))
     if first.error:
         _restore(place for place in first.changes if first.uses.reads(place))
         raise first.error
@@ -78,7 +77,23 @@ def repeatable(
     guard = Guard(roots, rewritten, executed=executed, unread=unread, items=uses.flow.used)
     guard.tests += [tail.holds for tail in tails.values()]
     guard.tests += [file_state(path).holds for path in second.seen.files]
+    if uses.asks_unseen(middle.foreign):
+        guard.tests.append(partial(_gives_again, first.result, roots, run, agree))
     return first.result, guard
+
+
+def _gives_again(
+    result: Result, roots: Sequence[Any], run: Callable[[], Result], agree: Callable[[Result, Result], bool]
+) -> bool:
+    """The guard on state that cannot be seen is another trace. If that fails, the one that follows reports it."""
+    before = Reachable(roots)
+    again = _Run(before, run, observed=_asks(before))
+    _restore(again.changes)
+    return not again.error and agree(result, again.result)
+
+
+def _asks(reachable: Reachable) -> bool:
+    return not reachable.words.isdisjoint(("type", "is True"))
 
 
 class _Run(Generic[Result]):
@@ -107,7 +122,10 @@ class _Run(Generic[Result]):
         before = self.before
         imported = any(name in sys.modules and not before.is_library(name) for name in before.unimported)
         made_generator = "random" in before.words and len(shared_generators()) > len(self._generators)
-        if before.gave_up or self.drawn or imported or made_generator:
+        memoised = any(cache.has_changed() for cache in before.caches)
+        if before.gave_up or self.drawn or imported or made_generator or memoised:
+            return True
+        if before.foreign and self.uses.asks_unseen(before.foreign):
             return True
         if before.words.isdisjoint(_OUTSIDE):
             return False

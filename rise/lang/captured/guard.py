@@ -20,7 +20,7 @@ class Guard:
     def __init__(self, roots: Sequence[Any], rewritten: Collection[Hashable] = (), **limits: Any) -> None:
         self.reachable = Reachable(roots, **limits)
         self.bindings: list[Binding] = []
-        self.tests: list[Callable[[], bool]] = []
+        self.tests: list[Callable[[], bool]] = [cache.holds for cache in self.reachable.caches]
         collections: list[Items] = []
         for place in self.reachable.places.values():
             if isinstance(place, Binding):

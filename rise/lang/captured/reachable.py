@@ -31,7 +31,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rise.lang.captured import libraries
+from rise.lang.captured import hidden, libraries
 from rise.lang.captured.bindings import attribute_binding, cell_binding, entry_binding, item_binding
 from rise.lang.captured.bytecode import item_name, names_in, word_set
 from rise.lang.captured.disguises import Type
@@ -94,6 +94,10 @@ class Reachable:
         self.generators: list[Place] = []
         self.iterators: list[Any] = []
         """Those whose state cannot be seen."""
+        self.caches: list[hidden.Cache] = []
+        """The tables of memoised functions. Filling one is no change of state."""
+        self.foreign: list[Any] = []
+        """The objects whose state may be out of sight."""
         self.edges: list[Edge] = []
         self.codes: dict[CodeType, bool] = {}
         """Each with whether it is of the traced function's own package."""
@@ -174,6 +178,8 @@ class Reachable:
     def _visit(self, value: Any) -> None:
         if isinstance(value, _ATOMS):
             return
+        if settings := hidden.decimal_settings(value):
+            self._add(settings)
         if isinstance(value, FunctionType):
             self._function(value)
         elif isinstance(value, MethodType):
@@ -193,7 +199,7 @@ class Reachable:
                 self._own(value)
                 self._reach_parts(value, value.__bases__)
         elif isinstance(value, np.ndarray | np.void | memoryview):
-            self._array(value)
+            self._array(value, value if isinstance(value, np.ndarray) else np.asarray(value))
         elif is_device_array(value) and hasattr(value, "dtype"):
             self._add(libraries.device_state(value))
         elif type(value) in (tuple, list, dict, set, frozenset):
@@ -236,6 +242,8 @@ class Reachable:
 
     def _library_function(self, function: FunctionType) -> None:
         self.words.add(function.__name__)
+        if isinstance(overloads := function.__dict__.get("registry"), MappingProxyType):  # `singledispatch`
+            self._reach(function, None, overloads)
         if function is os.getenv:
             self._reach(function, None, os.environ)
         namespace = function.__globals__
@@ -276,8 +284,7 @@ class Reachable:
         if self._add(items := Items(owner, None, tuple(live), (live,))):
             self._reach_parts(owner, items.saved)
 
-    def _array(self, value: Any) -> None:
-        array = value if isinstance(value, np.ndarray) else np.asarray(value)
+    def _array(self, value: Any, array: np.ndarray[Any, Any]) -> None:
         if array.dtype.hasobject:
             self._collection(value, array.ravel())
         elif (id(value), None) not in self._unread:
@@ -303,6 +310,11 @@ class Reachable:
             read = functools.partial(value.get, MISSING) if isinstance(value, ContextVar) else value
             self._add(Reading(value, None, read(), read, None, lambda a, b: a is b))
             self._reach(value, None, read())
+        elif (target := hidden.target_of(value)) is not None:
+            self._reach(value, None, target)
+        elif hidden.is_c_data(value):
+            self._array(value, np.frombuffer(value, np.uint8))
+            return self.is_library(type(value).__module__)
         elif not self.is_library(type(value).__module__):
             return False
         elif hasattr(type(value), "__array_interface__") or type(value).__module__ == "mmap":
@@ -317,6 +329,8 @@ class Reachable:
     def _instance(self, value: Any) -> None:
         cls = type(value)
         self._reach(value, None, cls)
+        if cls is hidden.MEMOISED:
+            self._cache(value)
         if "__wrapped__" in namespace_of(value):
             self._reach(value, None, value.__wrapped__)
             if self.is_library(cls.__module__):
@@ -325,6 +339,9 @@ class Reachable:
             return
         if hasattr(value, "__dict__") or hasattr(cls, "__slots__"):
             self._own(value)
+        if not isinstance(value, tuple | list | dict | set | deque | frozenset | MappingProxyType):
+            is_foreign = any(self.is_library(base.__module__) for base in cls.__mro__[:-1])
+            self.foreign += [value] if is_foreign and package_of(cls.__module__) != "rise" else []
         if not self._is_opaque(cls):
             return
         self.opaque.add(id(value))
@@ -333,6 +350,12 @@ class Reachable:
             read = functools.partial(gc.get_referents, value)
             if self._add(held := Reading(value, None, read(), read, None, same_objects)):
                 self._reach_parts(value, [part for part in held.saved if not isinstance(part, ModuleType)])
+
+    def _cache(self, function: Any) -> None:
+        if package_of(function.__module__) not in _CONSTANT_MODULES:
+            cache, results = hidden.cache_of(function)
+            self.caches.append(cache)
+            self._reach_parts(function, results)
 
     def _is_opaque(self, cls: type) -> bool:
         """Whether the class has a library's methods, which may read any attribute."""
@@ -353,7 +376,7 @@ class Reachable:
         if is_whole and not isinstance(owner, ModuleType | type):
             self._add(Items(owner, "__dict__", tuple(namespace), (namespace.keys(),)))
         for name, value in list(namespace.items()):
-            is_set = isinstance(value, property) and f"{name}=" in names
+            is_set = f"{name}=" in names and issubclass(type(value), property)
             if name in names or is_set or self._is_read_unnamed(owner, str(name), value, is_whole):
                 self._bind(entry_binding(owner, name))
         if isinstance(owner, ModuleType | FunctionType):

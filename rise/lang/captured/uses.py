@@ -10,6 +10,7 @@ from typing import Any
 
 from rise.lang.captured.bytecode import Statement
 from rise.lang.captured.flow import Flow
+from rise.lang.captured.hidden import is_asked_unseen
 from rise.lang.captured.places import Binding, Elements, Items, Place, Reading, Tail, same_objects
 from rise.lang.captured.reachable import REFLECTION, Edge, Reachable
 
@@ -51,6 +52,12 @@ class Uses:
     def exposes(self, value: Any) -> bool:
         """Whether the result may depend on anything inside `value`."""
         return id(value) in self._exposed
+
+    def asks_unseen(self, objects: Iterable[Any]) -> bool:
+        """Whether the result may depend on state that no guard can see, in one of these that the user's code holds."""
+        edges = (edge for edge in self._edges if not self._keeps_books(edge.owner))
+        held = {id(edge.child) for edge in edges if edge.name in self.flow.used or self.exposes(edge.child)}
+        return any(id(each) in held and is_asked_unseen(each, self.flow.used) for each in objects)
 
     def reads(self, place: Place) -> bool:
         if id(place.owner) in self._generators or not self.flow.used.isdisjoint(place.changed_names()):
