@@ -74,9 +74,9 @@ def _follow_jumps(statements: list[Statement]) -> None:
     next_deed: list[Hashable] = [*range(len(statements) + 1)]
     for number, statement in reversed(list(enumerate(statements))):
         last = statement.instructions[-1]
-        if last.opname.startswith("RETURN") and all("CONST" in each.opname for each in statement.instructions[:-1]):
-            # Python gives each branch its own copy of a function's `return None`.
-            next_deed[number] = tuple(each.argrepr for each in statement.instructions)
+        if last.opname.startswith("RETURN"):
+            # Python gives each branch its own copy of a short `return`.
+            next_deed[number] = tuple((each.opname, repr(each.argval)) for each in statement.instructions)
         elif statement.only_reports:
             next_deed[number] = next_deed[number + 1]
         elif "JUMP" in last.opname:
