@@ -122,6 +122,11 @@ class Contraction(Instruction):
         return self.operands[0].bytes
 
     @property
+    def takes_only_registers(self) -> bool:
+        """Loading the registers of an asynchronous instruction from shared memory would only stall it."""
+        return self.group is not None and not isinstance(self.a, Descriptor)
+
+    @property
     def slot_registers(self) -> int:
         return -(-self.accumulator.bytes // 4)
 

@@ -34,6 +34,8 @@ def _column_words(run: int) -> FragmentLayout:
 ROW_WORDS = {size: _row_words(4 // size) for size in (1, 2, 4)}
 COLUMN_WORDS = {size: _column_words(4 // size) for size in (1, 2, 4)}
 ROW_PAIRS = ROW_WORDS[2]
+# An accumulator that lies so is, once rounded to halves, an operand that lies so. It is how a unit holds a product.
+HELD = ROW_PAIRS
 SWIZZLED = Descriptor(swizzle=128, cuda="matrix_descriptor({address}, {leading}, {stride}, {chunks})")
 DEPTH_BYTES = 32
 
@@ -86,17 +88,21 @@ def _mma_sync(kind: _Kind, variant: Variant) -> str:
              : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));"""
 
 
-def _wgmma(kind: _Kind, variant: Variant) -> str:
+def _wgmma(kind: _Kind, from_registers: bool, variant: Variant) -> str:
     slots = variant.columns // 2
     numbers = textwrap.wrap(", ".join(f"%{slot}" for slot in range(slots)), 100)
-    # Floats take a sign for each operand, and halves whether each is transposed.
-    flags = [1, *[1, 1] * (kind.accumulator is F32), *[variant.a_transposed, variant.b_transposed] * (kind.size == 2)]
+    # Floats take a sign for each operand, and halves whether each one in shared memory is transposed.
+    transposed = [variant.a_transposed, variant.b_transposed][from_registers:]
+    flags = [1, *[1, 1] * (kind.accumulator is F32), *transposed * (kind.size == 2)]
+    inputs = [f'"r"(a[{n}])' for n in range(4)] if from_registers else ['"l"(a)']
+    a = ", ".join(f"%{slots + n}" for n in range(len(inputs)))
+    operands = [f"{{{a}}}" if from_registers else a, f"%{slots + len(inputs)}", *(str(int(flag)) for flag in flags)]
     lines = [
         f'"wgmma.mma_async.sync.aligned.m64n{variant.columns}k{kind.depth}.{".".join(kind.ptx())} {{"',
         *(f'"{line}"' for line in numbers),
-        f'"}}, %{slots}, %{slots + 1}, {", ".join(str(int(flag)) for flag in flags)};"',
+        f'"}}, {", ".join(operands)};"',
         ": " + "\n      ".join(textwrap.wrap(kind.outputs(slots), 100)),
-        ': "l"(a), "l"(b));',
+        f': {", ".join(inputs)}, "l"(b));',
     ]
     return "\n    ".join(["asm volatile(", *lines])
 
@@ -135,9 +141,14 @@ WGMMA = [
         a=dataclasses.replace(SWIZZLED, transposes=kind.size == 2),
         b=dataclasses.replace(SWIZZLED, transposes=kind.size == 2),
         c=ROW_PAIRS,
-        cuda=partial(_wgmma, kind),
+        cuda=partial(_wgmma, kind, False),
         rate=1.0,
         group=Group(begin="wgmma_fence();", commit="wgmma_commit();", wait="wgmma_wait<{pending}>();"),
     )
     for kind in _KINDS
+]
+WGMMA += [
+    dataclasses.replace(shared, name=f"{shared.name}_from_registers", a=HELD, cuda=partial(_wgmma, kind, True))
+    for shared, kind in zip(WGMMA, _KINDS, strict=True)
+    if kind.size == 2
 ]

@@ -7,14 +7,15 @@ from collections.abc import Iterable, Sequence
 from rise.ir import sizes
 from rise.ir.analysis.accesses import by_locality, reads_in, space_of
 from rise.ir.analysis.nests import SHORT_LOOP, reductions_once
-from rise.ir.build import unused_name
+from rise.ir.build import commutative_name, unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.sizes import Axis, Binary, Polynomial, Size, trips
 from rise.ir.terms import Cast, Op, Term, free_in
 from rise.ir.traverse import postorder
-from rise.ir.types import HALVES, ScalarType, scalar_of
+from rise.ir.types import F32, HALVES, ScalarType, scalar_of
 
 LONG_PART = 1024
+SHALLOWEST_PRODUCT, DEEPEST_TILE = 8, 256
 
 
 def is_unbounded(length: Size) -> bool:
@@ -94,6 +95,33 @@ def reduced_contraction(gen: Gen) -> tuple[Red, Red] | None:
         if len(outer.axes) == 1 and (inner := main_reduction((*gen.axes, *outer.axes), outer.body)):
             return outer, inner
     return None
+
+
+def feeding_products(axes: Sequence[Axis], reduction: Red) -> dict[Red, tuple[Axis, ...]]:
+    """The short products of halves that one operand of a contraction is computed from, with their results' axes."""
+    inner = outer_reductions(reduction.body)
+    if not inner or len(reduction.axes) != 1:
+        return {}
+    (fed, *others) = [part for part in operands(axes, reduction) if outer_reductions(part)] or [reduction]
+    found = {product: (*(axis for axis in axes if axis in product.free), *reduction.axes) for product in inner}
+    fits = all(is_short_product(own, product) and reduction.axes[0] in product.free for product, own in found.items())
+    alike = len(set(found.values())) == 1 and not others and len(outer_reductions(fed)) == len(inner)
+    return found if fits and alike and fed.type in HALVES else {}
+
+
+def is_short_product(axes: Sequence[Axis], reduction: Red) -> bool:
+    """Whether it is a product of halves for tensor cores, whose whole depth one shared tile can hold."""
+    depth = reduction.axes[0].extent if len(reduction.axes) == 1 else None
+    short = isinstance(depth, int) and SHALLOWEST_PRODUCT <= depth <= DEEPEST_TILE
+    return short and not outer_reductions(reduction.body) and is_product_of_halves(axes, reduction)
+
+
+def is_product_of_halves(axes: Sequence[Axis], reduction: Red) -> bool:
+    match reduction.body:
+        case Op("multiply", (Cast(left), Cast(right))) if left.type is right.type and left.type in HALVES:
+            is_sum = reduction.type is F32 and commutative_name(reduction.op) == "add"
+            return is_sum and reuses_operands(axes, reduction) and set(operands(axes, reduction)) == {left, right}
+    return False
 
 
 def contraction_in(gen: Gen) -> tuple[tuple[Axis, ...], Red] | None:

@@ -80,6 +80,8 @@ class Frame(NamedTuple):
     """The form in which an instruction takes it, and the axis that it sums along."""
     reduced: Axis | None = None
     """The axis along which the fragment is to be reduced, which must stay within a warp."""
+    held: bool = False
+    """Whether the fragment stays in its unit's registers, for another product to read."""
     team: Team | None = None
     chained: bool = False
     hole: tuple[range, ...] = ()

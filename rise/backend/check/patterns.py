@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from functools import lru_cache
 
-from rise.backend.check.demands import contraction_of, counters_of, require
+from rise.backend.check.demands import axes_of, contraction_of, counters_of, require
 from rise.backend.check.frame import Frame, Team
 from rise.backend.check.primitives import check_copy, check_mma, check_primitive, check_write, tile_of
 from rise.backend.layout.shared_memory import MOST_STAGES, own_shared_bytes, usable_shared_bytes
@@ -18,7 +18,7 @@ from rise.ir.analysis.accesses import reads_in, space_of
 from rise.ir.analysis.nests import runs_backwards, scan_in, scanned_axis
 from rise.ir.analysis.stencils import fused_stages, is_straight, stream_axes
 from rise.ir.build import commutative_name, size_of
-from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Store
+from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Red, Store
 from rise.ir.lowered import (
     AddFragment,
     AsArrays,
@@ -45,10 +45,13 @@ from rise.ir.lowered import (
 )
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term, Var
+from rise.ir.traverse import postorder
 from rise.ir.types import Memory, array_of, dense, dense_strides, scalar_of, shape_of, typical_elements
 
 MOST_THREADS = 1024
 PRODUCER_THREADS = THREADS["warpgroup"]
+MATRIX_UNITS = ("warp", "warpgroup")
+DEPTH = 16
 
 
 def frames(term: Term, frame: Frame) -> list[Frame | None]:
@@ -61,12 +64,19 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
     require(not frame.hole or frame.level != "grid" or is_border, term, "a border is a launch of overlapping tiles")
     match term:
         case Store(binds):
-            space = {"grid": "global", "block": "shared", "team": "registers"}.get(frame.level)
+            space = {"grid": "global", "block": "shared", "thread": None}.get(frame.level, "registers")
             spaces = {space_of(variable) for bind in binds for variable in bind.variables}
-            require(spaces <= {space}, term, "the grid stores to global memory, a block to shared, a team to registers")
+            require(
+                spaces <= {space}, term, "the grid stores to global memory, a block to shared, a team to registers"
+            )
             require(all(space_of(variable) == "global" for variable in frame.sink), term, "cannot be inside another")
+            require(frame.level not in MATRIX_UNITS or not frame.sink, term, "is part of a fold's step")
+            frame = _with_whole_axes(term, frame) if frame.level == "block" else frame
             bound = frame._replace(staged=0, gatherer=None, reduced=None)
             return [*[bound] * len(binds), frame._replace(ahead="")]
+        case Bind(variables, value) if frame.level in MATRIX_UNITS:
+            require(len(variables) == 1 and isinstance(value, Gen | Mma), term, f"a {frame.level} holds one product")
+            return [frame._replace(reduced=axes_of(value)[-1], held=True)]
         case Bind(variables):
             return [frame._replace(sink=variables)]
         case Combine():
@@ -146,10 +156,19 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         case Gen(level=level, fragment=fragment):
             require(level == frame.level == "thread", term, f"a tile at level {level} is not yet given to threads")
             require(fragment == (not frame.sink) and not frame.staged, term, "is not held where its user expects")
+            nested = (x for part in term.body.children[1:] for x in postorder(part) if isinstance(x, Red))
+            require(not fragment or not any(reads_in(x, "shared") for x in nested), term, "has a loop in its step")
             require(not scan_in(term.body), term, "one thread would compute each prefix afresh")
         case _:
             require(False, term, "is not a low-level pattern")
     return [None] * len(term.children)
+
+
+def _with_whole_axes(store: Store, frame: Frame) -> Frame:
+    """A shared tile has all of an axis that no loop has cut, and zeros up to a whole instruction's depth."""
+    uncut = {axis: None for bind in store.binds for axis in axes_of(bind.value) if axis not in dict(frame.tile)}
+    require(all(isinstance(axis.extent, int) for axis in uncut), store, "a tile takes only a known length whole")
+    return frame.narrowed(tuple(uncut), tuple(sizes.typical(sizes.round_up(axis.extent, DEPTH)) for axis in uncut))
 
 
 def _reshaped(variable: Var, term: Reshape | AsArrays) -> Var:

@@ -17,8 +17,9 @@ from rise.hardware.declarations import (
     MatrixCopy,
     OpaqueLayout,
 )
+from rise.hardware.tensor_cores import HELD
 from rise.ir import sizes
-from rise.ir.analysis.accesses import Box, box_of, chunks_of, space_of
+from rise.ir.analysis.accesses import Box, box_of, chunks_of, reads_in, space_of
 from rise.ir.build import at_axes
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import Read
@@ -26,6 +27,7 @@ from rise.ir.lowered import (
     AsFragment,
     AsMatrix,
     Copy,
+    FillFragment,
     Mma,
 )
 from rise.ir.sizes import Axis
@@ -47,6 +49,11 @@ def tile_of(operand: AsFragment) -> Var:
     raise ScheduleError("as_fragment: its operand is not a shared tile")
 
 
+def is_held(operand: AsFragment) -> bool:
+    """Whether it is computed from products in registers, and not taken from a shared tile."""
+    return bool(reads_in(operand.body, "registers"))
+
+
 def check_mma(term: Mma, frame: Frame) -> None:
     primitive = contraction_of(term)
     check_primitive(term, primitive, frame)
@@ -63,7 +70,14 @@ def check_mma(term: Mma, frame: Frame) -> None:
     require(whole or outermost, term, "a shared tile must hold each of its matrices in one piece")
     in_rows = frame.reduced is term.roles[1] and primitive.c.strip
     require(frame.reduced is None or in_rows, term, "only its rows can be reduced, if its warps hold strips of them")
-    for operand, form, own in ((term.a, primitive.a, term.roles[0]), (term.b, primitive.b, term.roles[1])):
+    require(not frame.held or primitive.c is HELD, term, f"no product can read the accumulator of {primitive}")
+    require(not frame.held or isinstance(term.c, FillFragment), term, "a product that is held starts afresh")
+    if is_held(term.a):
+        require(primitive.a is HELD and primitive.operand_bytes == 2, term, f"{primitive} cannot take an accumulator")
+        in_place = term.a.axes[-1] is term.roles[2] and term.roles[1] not in term.a.axes
+        require(in_place, term, "an operand from registers lies over the rows, and then the depth")
+    sides = (term.a, primitive.a, term.roles[0]), (term.b, primitive.b, term.roles[1])
+    for operand, form, own in sides[is_held(term.a) :]:
         layout = frame.layout(tile_of(operand), operand.axes)
         padded = layout.padding == CHUNK and not layout.swizzle
         require(padded or not isinstance(form, OpaqueLayout), term, f"{primitive} reads tiles padded by {CHUNK} bytes")

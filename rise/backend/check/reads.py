@@ -30,7 +30,8 @@ def check_reads(term: Term, frame: Frame, outer: Mapping[Term, _Held] | None = N
     held = dict(outer or {})
     match term:
         case Store(binds) if frame.level != "grid":
-            held |= {variable: _Held(axes_of(bind.value), frame) for bind in binds for variable in bind.variables}
+            own = frames(term, frame)[-1] or frame
+            held |= {variable: _Held(axes_of(bind.value), own) for bind in binds for variable in bind.variables}
         case FoldTiles(state=state):
             held[state] = _Held(axes_of(term), frame)
         case ReduceFragment(axes, reduced, variable):
@@ -54,6 +55,9 @@ def _check_formula(term: Term, formula: Term, frame: Frame, held: Mapping[Term, 
     for read in reads_in(formula, "registers"):
         own = held[read.array].axes
         require(read.indices == at_axes(own), term, "a thread can read only its own elements of an array in registers")
+        if isinstance(term, AsFragment):
+            is_product = held[read.array].frame.level == frame.level and set(own) <= set(term.axes)
+            require(is_product and own[-1] is term.axes[-1], term, "reads a held product, in the order of its axes")
         for loop in (loop for loop in loops if read.array in loop.free and not set(own).isdisjoint(loop.bound)):
             together = isinstance(term, ReduceFragment) or (
                 loop in shared_out and loop.bound == own[-len(loop.bound) :]

@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 
 from rise.backend.check.demands import contraction_of
 from rise.backend.check.patterns import frames
+from rise.backend.check.primitives import is_held
+from rise.backend.emit import scalars
 from rise.backend.emit.expressions import Expressions
 from rise.backend.emit.kernel import Kernel, Scope
 from rise.backend.emit.mma import Tiling, multiply, settle
@@ -18,12 +20,14 @@ from rise.backend.emit.runs import is_whole_runs, load_runs, shifted
 from rise.backend.emit.units import unit_tile
 from rise.hardware.declarations import OpaqueLayout
 from rise.ir import sizes
+from rise.ir.analysis.accesses import reads_in
 from rise.ir.build import substitute
+from rise.ir.calls import WORD
 from rise.ir.errors import ScheduleError
 from rise.ir.indexed import WARP, Gen, Red, Store
-from rise.ir.lowered import AddFragment, FillFragment, FoldTiles, MapAt, MapFragment, Mma
+from rise.ir.lowered import AddFragment, AsFragment, FillFragment, FoldTiles, MapAt, MapFragment, Mma
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Term, Var
+from rise.ir.terms import Term, Var, const
 from rise.ir.types import scalar_of
 
 
@@ -117,6 +121,8 @@ def compute_fragment(kernel: Kernel, term: Term, scope: Scope) -> Fragment:
             # Nothing is emitted yet: whoever reads the fragment applies the formula, so it needs no registers.
             inner = compute_fragment(kernel, source, scope)
             return replace(inner, formula=substitute(body, {element: inner.formula}))
+        case Store(body=body):
+            return compute_fragment(kernel, body, store_shared(kernel, term, scope))
         case FoldTiles(state=state, init=FillFragment() as first):
             holder = holder_of(term, scope)
             registers = _filled(kernel, holder, first, "acc")
@@ -140,7 +146,8 @@ def _accumulate(kernel: Kernel, term: Term, scope: Scope) -> None:
     """One step of a fold, in place."""
     match term:
         case Store(body=body):
-            _accumulate(kernel, body, store_shared(kernel, term, scope))
+            stored = store_shared if scope.frame.level == "block" else _hold
+            _accumulate(kernel, body, stored(kernel, term, scope))
             kernel.finish_products()
         case MapAt(body=body):
             _accumulate(kernel, body, unit_tile(term, scope))
@@ -165,5 +172,37 @@ def _multiply(kernel: Kernel, term: Mma, scope: Scope) -> str:
     first = chain[0].c
     fresh = isinstance(first, FillFragment) and _filled(kernel, Holder(term, scope), first, "part")
     registers = fresh or scope.fragments[first]
-    multiply(kernel, chain, scope, registers)
+    ready: dict[Term, str] = {x.a: _from_held(kernel, x.a, scope) for x in chain if is_held(x.a)}
+    multiply(kernel, chain, replace(scope, fragments={**scope.fragments, **ready}), registers)
     return registers
+
+
+def _hold(kernel: Kernel, store: Store, scope: Scope) -> Scope:
+    """Computes a unit's products into registers. Gives the scope of the store's body."""
+    products = {bind.variables[0]: bind.value for bind in store.binds if isinstance(bind.value, Mma)}
+    fragments: dict[Term, str] = dict(scope.fragments)
+    for variable, product in products.items():
+        fragments[variable] = _multiply(kernel, product, scope)
+        kernel.finish_products()
+    return replace(scope, fragments=fragments, products={**scope.products, **products})
+
+
+def _from_held(kernel: Kernel, operand: AsFragment, scope: Scope) -> str:
+    """Each thread computes the operand from its own slots of the held products, and packs it into words."""
+    code, reads, depth = kernel.code, reads_in(operand.body, "registers"), operand.axes[-1]
+    holder, scalar = Holder(scope.products[reads[0].array], scope), scalar_of(operand.type)
+    words = code.array(WORD, "a_fragment", holder.slots // 2)
+    with code.loop("run", holder.slots // 2, unroll=0) as run:
+        pair = code.array(scalar, "pair", 2)
+        with each_of_run(kernel, holder, 2 * run, operand.body) as (slot, at):
+            for read in reads:
+                at.know(read, [f"{scope.fragments[read.array]}[{code.text(slot)}]"])
+            value = at.value(operand.body)
+            # Past the end of the depth, the other operand's zeros must not meet an infinity.
+            if exists := code.below(holder.point(slot)[depth], depth.extent):
+                value = f"{' && '.join(exists)} ? {value} : {scalars.literal(const(0, scalar))}"
+            code.line(f"{pair}[{code.text(slot - 2 * run)}] = {value};")
+        code.line(f"{words}[{code.text(run)}] = pack({pair}[0], {pair}[1]);")
+    if contraction_of(scope.products[reads[0].array]).group:
+        kernel.pin(words, holder.slots // 2)
+    return words

@@ -18,6 +18,7 @@ from rise.ir import sizes
 from rise.ir.analysis.accesses import Box
 from rise.ir.analysis.stencils import FusedStage
 from rise.ir.calls import Words
+from rise.ir.lowered import Mma
 from rise.ir.sizes import Axis, Size, Symbol
 from rise.ir.terms import Table, Term, Var
 from rise.ir.types import BOOL, scalar_of
@@ -95,6 +96,8 @@ class Scope:
     starts: Mapping[Axis, Size] = field(default_factory=dict)
     tiles: Mapping[Term, SharedTile] = field(default_factory=dict)
     fragments: Mapping[Term, str] = field(default_factory=dict)
+    products: Mapping[Term, Mma] = field(default_factory=dict)
+    """What gave each fragment that a unit holds for another product."""
     stages: Mapping[Term, StageView] = field(default_factory=dict)
     ranks: Mapping[Axis, Size] = field(default_factory=dict)
     """The block's place in its cluster."""

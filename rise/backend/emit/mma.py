@@ -84,7 +84,12 @@ def _instructions(kernel: Kernel, term: Mma, scope: Scope, accumulator: str) -> 
     flags = [isinstance(x.form, Descriptor | OpaqueLayout) and x.term.axes[-1] is not depth for x in (a, b)]
     function = contraction_function(kernel.module, scope.frame.target, primitive, Variant(tiling.width, *flags))
     with code.loop("k_step", tiling.deep, unroll=0) as step:
-        from_a, from_b = (_operand(kernel, scope, primitive, x, depth, step * primitive.depth) for x in (a, b))
+        from_a, from_b = (
+            _ready(code, scope.fragments[x.term], tiling, step)
+            if x.term in scope.fragments
+            else _operand(kernel, scope, primitive, x, depth, step * primitive.depth)
+            for x in (a, b)
+        )
         with code.loop("row", tiling.down, unroll=0) as row, code.loop("column", tiling.across, unroll=0) as column:
             first = code.text((row * tiling.across + column) * tiling.instruction_slots)
             _tally(code, tiling)
@@ -100,6 +105,13 @@ def _tally(code: Code, tiling: Tiling) -> None:
     code.tally.add(
         "warp", tensor_operations=work * primitive.depth // warps, shared_bytes=read * primitive.depth // warps
     )
+
+
+def _ready(code: Code, registers: str, tiling: Tiling, step: Size) -> Callable[[Size], str]:
+    """For a first operand that is whole in `registers`, one instruction's after another in C order."""
+    primitive = tiling.primitive
+    each = primitive.elements("a") * primitive.operand_bytes // primitive.threads // REGISTER_BYTES
+    return lambda row: f"&{registers}[{code.text((row * tiling.deep + step) * each)}]"
 
 
 def _operand(

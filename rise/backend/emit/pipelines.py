@@ -40,13 +40,14 @@ def _at_step(kernel: Kernel, term: FoldTiles, scope: Scope, step: Size) -> Scope
 
 def _placed(kernel: Kernel, store: Store, scope: Scope, stages: int = 1, stage: Size = 0) -> list[Scope]:
     """The scope of each of the store's values and of its body, with the tiles at one stage of a ring."""
-    tiles = dict(scope.tiles)
+    *outer, body = frames(store, scope.frame)
+    assert body is not None
+    tiles, scope = dict(scope.tiles), scope.moved(body, {x: 0 for bind in store.binds for x in axes_of(bind.value)})
     for bind in store.binds:
         (variable,), axes = bind.variables, axes_of(bind.value)
-        layout = scope.frame.layout(variable, axes)
+        layout = body.layout(variable, axes)
         base = kernel.allocate(variable, stages * layout.bytes) + stage * layout.bytes
         tiles[variable] = SharedTile(layout, base, axes, tuple(scope.starts[axis] for axis in axes))
-    *outer, body = frames(store, scope.frame)
     inner = [frames(bind, frame)[0] for bind, frame in zip(store.binds, outer, strict=True) if frame]
     return [replace(scope, frame=frame, tiles=tiles) for frame in (*inner, body) if frame]
 

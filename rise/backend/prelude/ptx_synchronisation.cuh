@@ -52,7 +52,7 @@ template <int PENDING> DEVICE void wgmma_wait() {
 
 // Stops the compiler from moving a use of an accumulator across a wait.
 DEVICE void pin(f32& accumulator) { asm volatile("" : "+f"(accumulator) :: "memory"); }
-DEVICE void pin(i32& accumulator) { asm volatile("" : "+r"(accumulator) :: "memory"); }
+template <class Word> DEVICE void pin(Word& word) { asm volatile("" : "+r"(word) :: "memory"); }
 
 template <int COUNT> DEVICE void release_registers() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));

@@ -14,8 +14,9 @@ from rise.hardware.declarations import (
     OpaqueLayout,
     ThreadPrimitive,
 )
+from rise.hardware.tensor_cores import HELD
 from rise.ir import sizes
-from rise.ir.analysis.accesses import box_of, chunks_of, space_of
+from rise.ir.analysis.accesses import box_of, chunks_of, reads_in, space_of
 from rise.ir.build import commutative_name, size_of
 from rise.ir.indexed import Gen, Read, Red
 from rise.ir.lowered import AsFragment, AsMatrix, Copy, Mma
@@ -53,15 +54,21 @@ def _contraction(primitive: Contraction) -> Rule:
 
     def right(gen: Gen, a: Term, b: Term, accumulator: Term) -> Iterator[Term]:
         assert isinstance(gen.body, Red)
-        if commutative_name(gen.body.op) != "add" or not all(map(_is_tile, (a, b))):
+        if commutative_name(gen.body.op) != "add":
             return
         for x, y in [(a, b), (b, a)] if symmetric else [(a, b)]:
-            if (x.type, y.type) == primitive.operands and (roles := _roles(gen.axes, gen.body.axes, x, y)):
+            is_held = bool(reads_in(x, "registers")) and not reads_in(x, "shared")
+            usable = primitive.a is HELD if is_held else _is_tile(x) and not primitive.takes_only_registers
+            if not usable or not _is_tile(y) or (x.type, y.type) != primitive.operands:
+                continue
+            own = tuple(axis for axis in (*gen.axes, *gen.body.axes) if axis in x.free) if is_held else _tile_axes(x)
+            fragments = AsFragment(own, x), AsFragment(_tile_axes(y), y)
+            if roles := _roles(gen.axes, gen.body.axes, *fragments):
                 # The instruction's columns lie side by side in memory if they are the later axis. That is worth giving
                 # up only if the earlier one is too short for its rows.
                 rows, columns = map(gen.axes.index, roles[:2])
-                if rows < columns or not symmetric or trips(roles[1:2]) < min(primitive.rows, trips(roles[:1])):
-                    fragments = AsFragment(_tile_axes(x), x), AsFragment(_tile_axes(y), y)
+                is_short = trips(roles[1:2]) < min(primitive.rows, trips(roles[:1]))
+                if rows < columns or not symmetric or is_short or is_held:
                     yield Mma(primitive, gen.axes, gen.body.axes, roles, *fragments, accumulator)
 
     summand = pattern_of(element.body, dict(zip(element.params, "ab", strict=True)))
@@ -80,13 +87,15 @@ def _tile_axes(tile: Term) -> tuple[Axis, ...]:
     return tuple(axis for index in tile.indices if isinstance(axis := size_of(index), Axis))
 
 
-def _roles(axes: tuple[Axis, ...], reduced: tuple[Axis, ...], a: Term, b: Term) -> tuple[Axis, Axis, Axis] | None:
+def _roles(
+    axes: tuple[Axis, ...], reduced: tuple[Axis, ...], a: AsFragment, b: AsFragment
+) -> tuple[Axis, Axis, Axis] | None:
     """Rows are an axis that `b` lacks, columns one that `a` lacks, and each tile's contiguous axis has a role."""
-    contiguous = {_tile_axes(a)[-1], _tile_axes(b)[-1]}
+    contiguous = {a.axes[-1], b.axes[-1]}
     choices = (
-        [axis for axis in axes if axis in a.free and axis not in b.free],
-        [axis for axis in axes if axis in b.free and axis not in a.free],
-        [axis for axis in reduced if axis in a.free and axis in b.free],
+        [axis for axis in axes if axis in a.axes and axis not in b.axes],
+        [axis for axis in axes if axis in b.axes and axis not in a.axes],
+        [axis for axis in reduced if axis in a.axes and axis in b.axes],
     )
     if not all(choices):
         return None

@@ -34,9 +34,10 @@ from rise.rules.rule import like, scheduling_rule
 OVERLAP = 1.5
 # A shared tile pays for itself if both its sides are at least this long.
 SHORTEST_SIDE = 8
+SWIZZLED = Memory("shared", swizzle=128)
 
 
-def _in_shared(gen: Gen, parts: dict[Term, tuple[Axis, ...]], memory: Memory) -> Store:
+def in_shared(gen: Gen, parts: dict[Term, tuple[Axis, ...]], memory: Memory) -> Store:
     """`gen` after its block has stored `parts` over their axes."""
     taken, binds, reads = names_in(gen), [], {}
     for part, axes in parts.items():
@@ -62,8 +63,8 @@ def stage(gen: Gen) -> Iterator[Term]:
         if all(len(axes) > 1 for axes in parts.values()):
             turned = _reused(gen.axes, gen.body, True)
             for orders in [parts, *[turned] * (turned != parts)]:
-                yield _in_shared(gen, orders, Memory("shared", swizzle=128))
-        yield _in_shared(gen, parts, Memory("shared"))
+                yield in_shared(gen, orders, SWIZZLED)
+        yield in_shared(gen, parts, Memory("shared"))
 
 
 @scheduling_rule(stage.left)
@@ -71,7 +72,7 @@ def stage_padded(gen: Gen) -> Iterator[Term]:
     """fragment@block(I, C[s]) = store t = gen@block(axes of s, s) in padded chunks; fragment@block(I, C[t])"""
     assert isinstance(gen.body, Red)
     if is_accumulating(gen) and not reads_in(gen.body, "shared") and (parts := _reused(gen.axes, gen.body, False)):
-        yield _in_shared(gen, parts, Memory("shared", padding=16))
+        yield in_shared(gen, parts, Memory("shared", padding=16))
 
 
 @scheduling_rule(like(Gen, level="block", fragment=False))
@@ -84,7 +85,7 @@ def stage_transposed(gen: Gen) -> Iterator[Term]:
         if across and min(trips(axes[-1:]), trips(gen.axes[-1:])) >= SHORTEST_SIDE:
             parts[read] = axes
     if parts:
-        yield _in_shared(gen, parts, Memory("shared"))
+        yield in_shared(gen, parts, Memory("shared"))
 
 
 @scheduling_rule(like(Gen, fragment=False))

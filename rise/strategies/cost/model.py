@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 from rise.backend.check.demands import BASE_REGISTERS, axes_of
 from rise.backend.check.frame import Frame
-from rise.backend.check.patterns import PRODUCER_THREADS, frames
-from rise.backend.check.primitives import sharers
+from rise.backend.check.patterns import MATRIX_UNITS, PRODUCER_THREADS, frames
+from rise.backend.check.primitives import is_held, sharers
 from rise.backend.emit.fragment_reductions import reduction_of
 from rise.backend.emit.launches import consumer_registers
 from rise.backend.emit.mma import Tiling
@@ -62,6 +62,8 @@ CLUSTER_START = 1300
 STEP_OVERHEAD = 20
 SHARED_LATENCY = 30
 TILE_OVERHEAD = 900
+# An estimate: from a product's last instruction to the use of its result.
+PRODUCT_LATENCY = 100
 # A thread's instructions: for a step of a ring, for a descriptor, and to hand a tile to TMA.
 RING_WORK, DESCRIPTOR_WORK, BOX_WORK = 20, 3.5, 25
 
@@ -150,6 +152,9 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
             return _fragment_reduction(term, frame, total)
         case AddFragment():
             return _added_apart(term, frame, total)
+        case Store(binds) if frame.level in MATRIX_UNITS:
+            cleared = sum(_slots(bind.value, frame) for bind in binds)
+            return total.then(_instructions(cleared / 2, frame)).then(Usage(PRODUCT_LATENCY * (len(binds) + 1)))
         case Store():
             return _shared_store(term, frame, parts, total)
         case Mma():
@@ -159,7 +164,7 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case Copy():
             return _copy(term, frame)
         case MapFragment():
-            return total.then(_epilogue(term, frame))
+            return total.then(_of_each_slot(term, frame))
         case AsMatrix():
             return total.then(_write(term, frame))
         case Gen(fragment=True):
@@ -263,8 +268,9 @@ def _shared_store(term: Store, frame: Frame, parts: Sequence[Usage], total: Usag
     copies = [part.span for bind, part in zip(term.binds, parts, strict=False) if isinstance(bind.value, Copy)]
     overlapped = MEMORY_LATENCY * max(sum(part.span > MEMORY_LATENCY for part in parts[:-1]) - len(copies) - 1, 0)
     span = total.span - sum(copies) - overlapped + 2 * BARRIER * (frame.ahead != "producer")
-    tensor = total.tensor * (1 if frame.ahead == "producer" else BARRIER_SLOWDOWN)
-    return total._replace(span=span, tensor=tensor, startup=sum(copies) - MEMORY_LATENCY * max(len(copies) - 1, 0))
+    tensor = total.tensor * (1 if frame.ahead == "producer" or isinstance(term.body, FoldTiles) else BARRIER_SLOWDOWN)
+    startup = total.startup + sum(copies) - MEMORY_LATENCY * max(len(copies) - 1, 0)
+    return total._replace(span=span, tensor=tensor, startup=startup)
 
 
 def _pipeline(term: Pipeline, step: Usage) -> Usage:
@@ -285,8 +291,13 @@ def _mma(term: Mma, frame: Frame, operands: Usage, earlier: Usage | None = None)
     primitive, local, waits = tiling.primitive, operands.local, operands.span + SHARED_LATENCY * tiling.deep
     tensor = math.prod(frame.shape(term.roles)) / primitive.multiply_adds(target)
     if isinstance(primitive.b, Descriptor):
-        read = (primitive.rows + tiling.width) * primitive.depth * primitive.operand_bytes
-        local, waits = local + tiling.down * tiling.across * tiling.deep * read / SHARED_BYTES_PER_CYCLE, 0
+        read = (
+            (primitive.rows * isinstance(primitive.a, Descriptor) + tiling.width)
+            * primitive.depth
+            * primitive.operand_bytes
+        )
+        local += tiling.down * tiling.across * tiling.deep * read / SHARED_BYTES_PER_CYCLE
+        waits = operands.span
     # A warp has one of the four tensor cores, and a warpgroup all of them.
     span = max(tensor * THREADS["warpgroup"] / primitive.threads, local) + waits
     each = 1 + DESCRIPTOR_WORK * sum(isinstance(form, Descriptor) for form in (primitive.a, primitive.b))
@@ -327,6 +338,8 @@ def _collisions(term: Combine, target: Target) -> float:
 def _operand(term: AsFragment, frame: Frame) -> Usage:
     if isinstance(frame.operand, Descriptor):
         return Usage()
+    if is_held(term):
+        return _of_each_slot(term, frame)._replace(registers=round(_slots(term, frame) / 2))
     count, width = math.prod(frame.shape(term.axes)), scalar_of(term.type).bytes
     whole = term.via or isinstance(frame.operand, OpaqueLayout)
     requests = count * width / 512 if whole else count / 32
@@ -356,11 +369,11 @@ def _fragment_work(formula: Formula, axes: Sequence[Axis], target: Target) -> fl
     return thread_cost.arithmetic(formula, target)[0] - (thread_cost.READ_WORK - 0.25) * len(shared)
 
 
-def _epilogue(term: MapFragment, frame: Frame) -> Usage:
+def _of_each_slot(term: MapFragment | AsFragment, frame: Frame) -> Usage:
     formula, tile = formula_of(term.body), frame.ranges()
     work = _slots(term, frame) * _fragment_work(formula, term.axes, frame.target)
     issue, waits = _instructions(work, frame).issue, thread_cost.arithmetic(formula, frame.target)[1]
-    fetched = sum(bytes_touched(read, tile) for read in formula.reads)
+    fetched = sum(bytes_touched(read, tile) for read in formula.reads if space_of(read.array) == "global")
     span = max(issue, work * team_cost.LANE_ISSUE, fetched / L2_BYTES_PER_CYCLE) + waits * MEMORY_LATENCY / 2
     return Usage(span, issue=issue, l2_bytes=fetched)
 

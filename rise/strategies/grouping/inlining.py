@@ -91,6 +91,8 @@ class _Origin:
     """The elements of the largest of those arrays that a long loop computes."""
     sources: frozenset[Term] = frozenset()
     """Some of the largest of those arrays."""
+    is_nested: bool = False
+    """Whether it takes a long loop that is computed where it is read."""
 
 
 class _Inlining:
@@ -145,6 +147,8 @@ class _Inlining:
                 # Past a point the exact figure no longer matters, and adding it up would take quadratic time.
                 origin.work.update(itertools.islice(earlier.work.items(), EXPANSION * WORK_OF_A_STORE // 2))
                 origin.reduced = max(origin.reduced, earlier.reduced)
+                origin.is_nested |= earlier.is_nested
+            origin.is_nested |= type(term) is Red and _longest_loop(term.body) > FEW_STEPS
         steps = _longest_loop(bind.value.body)
         if steps and _elements(bind.variables[0]) * steps > EXPANSION * origin.elements:
             self.contractions.update(bind.variables)
@@ -157,6 +161,7 @@ class _Inlining:
                 self.origins[variable] = _stored_origin(variable, variable, steps > SHORT_LOOP)
                 self.computed_once[variable] = origin
             else:
+                origin.is_nested |= steps > FEW_STEPS
                 self.origins[variable] = origin
 
     def _obstacle(self, stage: Gen, variable: Var, accesses: list[_Access]) -> str | None:
@@ -199,6 +204,8 @@ class _Inlining:
     def _has_room(self, stage: Gen, variable: Var, access: _Access) -> bool:
         """Whether the rules can schedule the stage's loop where it is read."""
         kernel, row = access.kernel, self._row(stage, variable, access.read.indices)
+        if self.computed_once[variable].is_nested and row is None and (access.inner or kernel.loops):
+            return False
         if scan := scan_in(stage.body):
             placed = instantiate(scan, stage.axes, access.read.indices)
             aligned = aligned_scan(placed) if isinstance(placed, Prefix) else None

@@ -16,6 +16,7 @@ from rise.strategies.grouping.loop_constants import move_constants_into_loops
 from rise.strategies.grouping.merging import merge_kernels, merge_reductions
 from rise.strategies.grouping.naming import with_canonical_names
 from rise.strategies.grouping.narrow_stores import narrow_stores
+from rise.strategies.grouping.recomputing import recompute_products
 from rise.strategies.grouping.rows import inline_along_rows
 from rise.strategies.grouping.scales import decimate
 from rise.strategies.grouping.time_blocking import block_in_time
@@ -39,6 +40,7 @@ def group(program: Lambda, target: Target, fuse: bool = True) -> tuple[Lambda, N
     @functools.cache
     def grouped(store: Store) -> Store:
         store = decimate(move_constants_into_loops(store))
+        store = recompute_products(merge_reductions(store)) if fuse else store
         stages = inline_along_rows(block_in_time(store, target, inlined), inlined) if fuse else inlined(store)
         stages = fuse_stencils(stages, target, notes.groups, fuse)
         return reorder_axes(narrow_stores(merge_kernels(stages), notes), notes.groups, notes.stored)

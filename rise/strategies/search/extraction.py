@@ -18,7 +18,7 @@ from rise.backend.layout.shared_memory import own_shared_bytes
 from rise.hardware.declarations import Contraction
 from rise.ir.calls import Call
 from rise.ir.errors import RiseValueError, ScheduleError
-from rise.ir.indexed import Bind, Gen
+from rise.ir.indexed import Bind, Gen, Store
 from rise.ir.lowered import TUNABLES, Fused, MapBlocks, Pipeline, Primitive, Tile, Tiled, is_open
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
@@ -174,6 +174,8 @@ class Extractor:
         for position, place in inner.items():
             # Only a pipeline asks how much room is left, so nothing below it need tell rooms apart.
             below = aim._replace(room=0) if place.ahead or place.level != "block" else aim
+            if below.room and isinstance(node, Store) and position == len(node.binds):
+                below = aim._replace(room=max(aim.room - sum(x[0].usage.shared_bytes for x in options), 1))
             options.append(self._choices(node.children[position], place, below, way.children.get(position, HOLE)))
             if not options[-1]:
                 return

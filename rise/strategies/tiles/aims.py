@@ -27,11 +27,13 @@ class Aim(NamedTuple):
     inside: tuple[tuple[str, Any], ...] = ()
     """Tunables that were chosen with the tile, for its teams or its streams."""
     is_square: bool = False
+    is_fed: bool = False
+    """Whether the product takes an operand from others, in registers."""
 
     @property
     def family(self) -> tuple[Any, ...]:
         """One tile of each family is enough to tell which structure wins."""
-        return self.level, self.fragment, self.primitive, self.roles, self.inside, self.is_square
+        return self.level, self.fragment, self.primitive, self.roles, self.inside, self.is_square, self.is_fed
 
 
 Proposal: TypeAlias = tuple[Tunables, Aim]

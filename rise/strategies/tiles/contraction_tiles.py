@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 
 from rise.backend.check.demands import contraction_of
 from rise.backend.check.frame import Frame
+from rise.backend.check.primitives import is_held
 from rise.backend.emit.register_tiles import run_in_tile
 from rise.backend.layout.shared_memory import usable_shared_bytes
 from rise.backend.layout.shared_tiles import CHUNK
@@ -24,7 +25,7 @@ from rise.rules.analysis import longest
 from rise.strategies.cost.usage import L2_BYTES_PER_CYCLE
 from rise.strategies.tiles.aims import Aim, Proposal, Shape, Tunables, extent_of
 
-MOST_SLOTS = 128
+MOST_SLOTS, WIDEST_FED = 128, 256
 # Heights, widths and threads.
 REGISTER_TILES = ((128, 256, 256), (128, 128, 256), (64, 128, 128), (64, 64, 128), (32, 32, 64))
 OTHER_TILES = tuple(
@@ -69,7 +70,10 @@ def product_blocks(axes: tuple[Axis, ...], product: Mma, sums: int, target: Targ
     primitive, (rows, columns, _) = contraction_of(product), product.roles
     others = [axis for axis in axes if axis not in product.roles]
     batch, reduced = math.prod(map(extent_of, others)), columns not in axes
-    aim = Aim(primitive.level, True, primitive, product.roles)
+    aim = Aim(primitive.level, True, primitive, product.roles, is_fed=is_held(product.a))
+    if aim.is_fed:
+        yield from _fed_blocks(axes, aim, target)
+        return
     # Only an asynchronous instruction leaves the threads time enough to gain from staying resident, or from clusters.
     asynchronous = primitive.group is not None
     if primitive.threads == WARP and others and max(map(extent_of, (rows, columns))) <= SMALL_SIDE:
@@ -96,6 +100,20 @@ def product_blocks(axes: tuple[Axis, ...], product: Mma, sums: int, target: Targ
                 "cluster": tuple(2 if axis is paired else 1 for axis in axes) if paired else None,
             }
             yield tunables, aim._replace(room=usable_shared_bytes(target, resident), width=width)
+
+
+def _fed_blocks(axes: tuple[Axis, ...], aim: Aim, target: Target) -> Iterator[Proposal]:
+    """A unit takes all the columns that it can, since each tile of them computes the operand afresh."""
+    assert aim.primitive is not None
+    (rows, columns, _), threads, strip = aim.roles, aim.primitive.threads, aim.primitive.rows
+    parts = -(-extent_of(columns) // WIDEST_FED)
+    width = -(-extent_of(columns) // (16 * parts)) * 16
+    heights = ((128, 2), (192, 3), (64, 1)) if threads == WARPGROUP else ((128, 8), (128, 4), (64, 4), (16, 1))
+    fitting = [(height, units) for height, units in heights if height < 2 * max(extent_of(rows), strip)]
+    for (height, units), blocks in itertools.product(fitting, (1, 2)):
+        shape = tuple({rows: height, columns: width}.get(axis, 1) for axis in axes)
+        tunables = {"sizes": shape, "threads": units * threads, "resident": blocks * (threads == WARPGROUP), "band": 1}
+        yield tunables, aim._replace(room=usable_shared_bytes(target, blocks), width=width)
 
 
 @lru_cache(maxsize=64)
@@ -147,7 +165,7 @@ def unit_fragments(term: MapAt, frame: Frame, aim: Aim) -> list[Tunables]:
     def fits(shape: Shape) -> bool:
         tile, (rows, columns, _) = dict(zip(term.axes, shape, strict=True)), aim.roles
         assert aim.primitive is not None
-        in_one_warp = frame.reduced is None or tile[columns] == frame.size(columns)
+        in_one_warp = (frame.reduced is None and not aim.is_fed) or tile[columns] == frame.size(columns)
         return tile[rows] % aim.primitive.rows == 0 and tile[rows] * tile[columns] == math.prod(shape) and in_one_warp
 
     return [{"sizes": shape} for shape in sorted(filter(fits, shapes), key=sum)[:2]]
@@ -160,12 +178,13 @@ def _runs(term: MapAt, shape: Shape) -> Shape:
     return tuple(map(math.gcd, runs, shape))
 
 
-def fold_step(term: FoldTiles, aim: Aim) -> Shape:
-    """A cache line of the depth, or all of it."""
+def fold_steps(term: FoldTiles, aim: Aim) -> list[Shape]:
+    """A cache line of the depth, or all of it. Where registers limit a step, also twice and half that."""
     if aim.primitive:
         depth, width, multiple = aim.roles[2], aim.primitive.operand_bytes, aim.primitive.depth
     else:
         width = max((scalar_of(read.type).bytes for read in reads_in(term, "global")), default=4)
         depth, width, multiple = longest(term.axes), max(width, 2), CHUNK // width
-    length = min(LINE // width, -(-extent_of(depth) // multiple) * multiple)
-    return tuple(length if axis is depth else 1 for axis in term.axes)
+    whole, lines = -(-extent_of(depth) // multiple) * multiple, (2 * LINE, LINE, LINE // 2) if aim.is_fed else (LINE,)
+    lengths = dict.fromkeys(min(size // width, whole) for size in lines)
+    return [tuple(length if axis is depth else 1 for axis in term.axes) for length in lengths]

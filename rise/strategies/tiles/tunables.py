@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from rise.backend.check.demands import contraction_of
 from rise.backend.check.frame import Frame
+from rise.backend.check.primitives import is_held
 from rise.backend.layout.shared_memory import usable_shared_bytes
 from rise.backend.layout.shared_tiles import CHUNK
 from rise.hardware.declarations import ChunkCopy
@@ -37,7 +38,7 @@ from rise.ir.terms import Term
 from rise.ir.types import leaf_types, scalar_of, typical_elements
 from rise.strategies.cost.usage import Usage
 from rise.strategies.tiles.aims import Aim, Proposal, Shape, Tunables, extent_of
-from rise.strategies.tiles.contraction_tiles import fold_step, product_blocks, register_blocks, unit_fragments
+from rise.strategies.tiles.contraction_tiles import fold_steps, product_blocks, register_blocks, unit_fragments
 from rise.strategies.tiles.stencil_tiles import stencil_blocks
 from rise.strategies.tiles.team_shapes import team_blocks
 
@@ -71,13 +72,13 @@ def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
         case MapTeams():
             return [dict(aim.inside)] * bool(aim.inside)
         case FoldTiles():
-            return [{"sizes": fold_step(term, aim)}] * aim.fragment
+            return [{"sizes": step} for step in fold_steps(term, aim)] if aim.fragment else []
         case ReduceFragment():
             return [{"size": aim.width}] * aim.fragment
         case AsMatrix(via=via) if via:
             return [{"buffers": count} for count in (2, 4)]
-        case Mma(primitive, roles=roles) if (primitive, roles) != (aim.primitive, aim.roles):
-            return []
+        case Mma(primitive, roles=roles, a=a) if not frame.held:
+            return [{}] * ((primitive, roles, is_held(a)) == (aim.primitive, aim.roles, aim.is_fed))
         case Combine(private=True):
             size = typical_elements(term.type) * scalar_of(term.type).bytes
             return [{"copies": min(power_above(PRIVATE_BYTES // size + 1) // 2, WARP) or 1}]
@@ -100,8 +101,9 @@ def ring_depth(term: Pipeline, aim: Aim, step: Usage) -> Tunables:
 def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: int) -> Iterator[Proposal]:
     """`below` has every pattern that the body may come to hold, the oldest first."""
 
-    def speed(product: Mma) -> tuple[float, int]:
-        return contraction_of(product).rate, min(extent_of(product.roles[0]), contraction_of(product).rows)
+    def speed(product: Mma) -> tuple[bool, float, int]:
+        primitive = contraction_of(product)
+        return is_held(product.a), primitive.rate, min(extent_of(product.roles[0]), primitive.rows)
 
     is_wide = breadth >= WIDE
     if fused := [part for part in below if isinstance(part, Fused)]:
@@ -110,10 +112,11 @@ def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: i
         yield from stencil_blocks(fused[0].body, walk, frame, 2 if is_wide else 1)
         return
     target, sums = frame.target, 1 + any(isinstance(part, AddFragment) for part in below)
-    products = {(part.primitive, part.roles): part for part in below if isinstance(part, Mma)}
+    reduced = tuple({part.reduced for part in below if isinstance(part, ReduceFragment)})
+    written = (part for part in below if isinstance(part, Mma) and set(part.axes) <= {*term.axes, *reduced})
+    products = {(part.primitive, part.roles, is_held(part.a)): part for part in written}
     for product in sorted(products.values(), key=speed, reverse=True):
         yield from product_blocks(term.axes, product, sums, target, breadth)
-    reduced = tuple({part.reduced for part in below if isinstance(part, ReduceFragment)})
     if any(isinstance(part, FoldTiles) for part in below):
         yield from register_blocks(term.axes, term.axes + reduced, target, is_wide)
     teams = [part for part in below if isinstance(part, Spread | Sweep) and part.axes == term.axes]

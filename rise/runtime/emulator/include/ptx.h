@@ -98,8 +98,7 @@ DEVICE void stmatrix(u32 address, u32 r0, u32 r1, u32 r2, u32 r3) {
 DEVICE void wgmma_fence() { emu::wgmma_fence(); }
 DEVICE void wgmma_commit() { emu::wgmma_commit(); }
 template <int PENDING> DEVICE void wgmma_wait() { emu::wgmma_wait(PENDING); }
-DEVICE void pin(f32&) {}
-DEVICE void pin(i32&) {}
+template <class Word> DEVICE void pin(Word&) {}
 
 template <int COUNT> DEVICE void claim_registers() {
   static_assert(COUNT >= 24 && COUNT <= 256 && COUNT % 8 == 0);

@@ -1,0 +1,123 @@
+"""Computes a short product in each loop that reads it, which tensor cores do faster than memory could return it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from rise.ir import sizes
+from rise.ir.analysis.accesses import reads_in
+from rise.ir.build import instantiate, replace
+from rise.ir.indexed import Bind, Gen, Loop, Read, Red, Store
+from rise.ir.sizes import trips
+from rise.ir.terms import Name, Term
+from rise.ir.traverse import postorder
+from rise.ir.types import ScalarType
+from rise.rules.analysis import (
+    DEEPEST_TILE,
+    feeding_products,
+    is_product_of_halves,
+    is_short_product,
+    operands,
+    outer_reductions,
+    reduced_contraction,
+)
+from rise.strategies.grouping.merging import MOST_REDUCTIONS
+
+# Reductions alone do not recompute a product with fewer elements, which the L2 cache can hold.
+CACHED_ELEMENTS = 1 << 23
+# A block takes a strip of rows through the whole loop. So a long loop needs enough strips to fill a device.
+FEWEST_ROWS, ROWS_TO_FILL, LONG_LOOP = 32, 4096, 4096
+MOST_STAGES = 64
+
+
+def recompute_products(store: Store) -> Store:
+    """`store` has no unused stage."""
+    binds: dict[Name, Bind] = {variable: bind for bind in store.binds for variable in bind.variables}
+    readers: dict[Name, list[Term]] = defaultdict(list)
+    for term in store.children:
+        for name in term.free:
+            readers[name].append(term)
+    changed: dict[Term, Gen] = {}
+    for bind in store.binds:
+        if bind not in changed and (product := _as_product(bind, binds)):
+            changed |= _inlined(bind, product, store.binds, readers, changed)
+    return store.replace(binds=tuple(x.replace(value=changed[x]) if x in changed else x for x in store.binds))
+
+
+def _is_pointwise(bind: Bind) -> bool:
+    stage = bind.value
+    is_scalar = isinstance(stage, Gen) and isinstance(stage.body.type, ScalarType)
+    return is_scalar and not any(isinstance(term, Red | Loop) for term in postorder(stage))
+
+
+def _expanded(stage: Gen, formulas: Mapping[Term, Gen]) -> Gen:
+    reads = (read for read in reads_in(stage.body, "global") if read.array in formulas)
+    elements: dict[Term, Term] = {
+        read: instantiate(formulas[read.array].body, formulas[read.array].axes, read.indices) for read in reads
+    }
+    return stage.replace(body=replace(stage.body, elements))
+
+
+def _as_product(bind: Bind, binds: Mapping[Name, Bind]) -> Gen | None:
+    """The stage with its summand written out, if that shows it to be a short product."""
+    stage = bind.value
+    if not isinstance(stage, Gen) or type(stage.body) is not Red:
+        return None
+    if isinstance(summand := stage.body.body, Read) and summand.array in binds and _is_pointwise(binds[summand.array]):
+        stage = _expanded(stage, {summand.array: binds[summand.array].value})
+    return stage if isinstance(stage.body, Red) and is_short_product(stage.axes, stage.body) else None
+
+
+def _inlined(
+    first: Bind,
+    product: Gen,
+    binds: Sequence[Bind],
+    readers: Mapping[Name, list[Term]],
+    changed: Mapping[Term, Gen],
+) -> dict[Term, Gen]:
+    """The loops that `first` reaches through pointwise stages, with all those written out; or none of them."""
+    pending, reached = [first], set[Term]()
+    while pending:
+        for reader in readers[pending.pop().variables[0]]:
+            if not isinstance(reader, Bind) or not isinstance(reader.value, Gen) or len(reached) > MOST_STAGES:
+                return {}
+            pending += [reader] * (reader not in reached and _is_pointwise(reader))
+            reached.add(reader)
+    formulas: dict[Term, Gen] = {first.variables[0]: product}
+    ends: dict[Term, Gen] = {}
+    for bind in filter(reached.__contains__, binds):
+        stage = _expanded(changed.get(bind, bind.value), formulas)
+        if _is_pointwise(bind):
+            formulas[bind.variables[0]] = stage
+        else:
+            ends[bind] = stage
+    fed = [stage for stage in ends.values() if _is_fed(stage)]
+    fits = len(ends) <= MOST_REDUCTIONS and all(stage in fed or _reduces_rows(stage) for stage in ends.values())
+    pays = fed or (len(ends) > 1 and trips(product.axes) > CACHED_ELEMENTS)
+    return ends if fits and pays and all(map(_fills_a_device, ends.values())) else {}
+
+
+def _is_fed(stage: Gen) -> bool:
+    """Whether it is a product that takes an operand from others, and whose rows one unit can hold whole."""
+    step = stage.body
+    if type(step) is not Red or not is_product_of_halves(stage.axes, step):
+        return False
+    products = feeding_products(stage.axes, step)
+    columns = [axis for axis in stage.axes if not any(axis in axes for axes in products.values())]
+    return bool(products) and sizes.at_most(sizes.product(axis.extent for axis in columns), DEEPEST_TILE)
+
+
+def _reduces_rows(stage: Gen) -> bool:
+    nested = reduced_contraction(stage)
+    return nested is not None and nested[0] is stage.body and outer_reductions(nested[0].body) == [nested[1]]
+
+
+def _fills_a_device(stage: Gen) -> bool:
+    assert isinstance(stage.body, Red)
+    product, steps = outer_reductions(stage.body.body)[0], stage.body.axes
+    rows = [axis for axis in stage.axes if axis in product.free]
+    along = [part for part in operands((*rows, *steps), product) if not part.free.isdisjoint(steps)]
+    shared = [axis for axis in rows if not any(axis in part.free for part in along)]
+    tall = any(trips((axis,)) >= FEWEST_ROWS for axis in shared)
+    return tall and (trips(rows) >= ROWS_TO_FILL or trips(steps) <= LONG_LOOP)
