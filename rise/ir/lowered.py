@@ -150,22 +150,35 @@ class AsArrays(Term, keyword="as_arrays"):
 
 
 class FoldTiles(Term, keyword="fold_tiles"):
-    """The fragment `state` starts as `init`, and becomes `body` for each tile of the reduced `axes` in C order."""
+    """The fragment `state` starts as `init`, and becomes `body` for each tile of the reduced `axes` in C order.
+
+    Beside it go the arrays `carried`, over the fragment's `rows`. An element of `init`, of `body` and of the result is
+    then a tuple: the fragment's, and each of those arrays', which `body` gives at the start of the row.
+    """
 
     axes: tuple[Axis, ...]
     state: Var
     body: Term
     init: Term
     sizes: tuple[int, ...] | None = None
+    rows: tuple[Axis, ...] = ()
+    carried: tuple[Var, ...] = ()
     subterms = ("body", "init")
-    binders = ("state",)
+    binders = ("state", "carried")
     scope = ("body",)
 
     def infer(self) -> Type:
         _check_sizes(self.keyword, self.axes, self.sizes)
-        expect(self.keyword, "a step", self.body.type, self.state.type)
-        expect(self.keyword, "the first state", self.init.type, self.state.type)
-        return self.state.type
+        whole = self.state.type
+        if self.carried:
+            if not isinstance(self.init, Tile) or self.rows != tuple(x for x in self.init.axes if x in self.rows):
+                raise RiseTypeError(f"{self.keyword}: {self.rows} are not among the axes of its first state")
+            for variable in self.carried:
+                expect(self.keyword, "what it carries", variable.type, over(self.rows, scalar_of(variable.type)))
+            whole = array_of(shape_of(whole), TupleType(tuple(scalar_of(x.type) for x in (self.state, *self.carried))))
+        expect(self.keyword, "a step", self.body.type, whole)
+        expect(self.keyword, "the first state", self.init.type, whole)
+        return whole
 
 
 class Pipeline(FoldTiles, keyword="pipeline"):
@@ -195,7 +208,10 @@ class Vector(Tile, keyword="vector"):
 
 
 class Spread(Tile, keyword="spread"):
-    """One team's tile. Its lanes share out each reduction that does not vary `along` those axes, and then the axes."""
+    """One team's tile. Its lanes share out each reduction that does not vary `along` those axes, and then the axes.
+
+    In a warp or a warpgroup that holds a product, it is a tile that lies as that does, or a value for each of its rows.
+    """
 
     along: tuple[Axis, ...] = ()
 

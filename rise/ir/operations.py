@@ -48,6 +48,8 @@ OPERATIONS = {
     "exponent": Operation(1, "f", I32),
     "ldexp": Operation(2, "f"),
     # The nearest value with 10 bits of mantissa, ties away from zero. What is finite, infinite or NaN stays so.
+    # The hardware's own: within 2 units of the last place, and 0 where the result is subnormal.
+    "exp2_flushed": Operation(1, "f", only=F32),
     "round_tf32": Operation(1, "f", only=F32),
     # Clears the low 13 bits, which a tensor core does not read.
     "truncate_tf32": Operation(1, "f", only=F32),

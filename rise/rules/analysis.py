@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from rise.ir import sizes
-from rise.ir.analysis.accesses import by_locality, reads_in, space_of
+from rise.ir.analysis.accesses import by_locality, reads_in
 from rise.ir.analysis.nests import SHORT_LOOP, reductions_once
 from rise.ir.build import commutative_name, unused_name
 from rise.ir.indexed import Gen, Loop, Read, Red
 from rise.ir.sizes import Axis, Binary, Polynomial, Size, trips
-from rise.ir.terms import Cast, Op, Term, free_in
+from rise.ir.terms import Cast, Op, Term, Tuple, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import F32, HALVES, ScalarType, scalar_of
 
@@ -48,10 +48,14 @@ def unreduced_axes(gen: Gen) -> tuple[Axis, ...]:
 
 def is_accumulating(gen: Gen) -> bool:
     """Whether `gen` is one step of a fold over tiles."""
-    match gen.body:
-        case Red(init=Read(array)):
-            return space_of(array) == "registers"
-    return False
+    step = first_loop(gen)
+    return step is not None and bool(reads_in(step.init, "registers"))
+
+
+def first_loop(gen: Gen) -> Red | None:
+    """The reduction that is its body, or that comes before the values of rows in it."""
+    first = gen.body.items[0] if isinstance(gen.body, Tuple) and gen.body.items else gen.body
+    return first if isinstance(first, Red) else None
 
 
 def operands(axes: Sequence[Axis], reduction: Red) -> list[Term]:
@@ -99,14 +103,14 @@ def reduced_contraction(gen: Gen) -> tuple[Red, Red] | None:
 
 def feeding_products(axes: Sequence[Axis], reduction: Red) -> dict[Red, tuple[Axis, ...]]:
     """The short products of halves that one operand of a contraction is computed from, with their results' axes."""
-    inner = outer_reductions(reduction.body)
+    inner = [loop for loop in outer_reductions(reduction.body) if not loop.free.isdisjoint(reduction.axes)]
     if not inner or len(reduction.axes) != 1:
         return {}
-    (fed, *others) = [part for part in operands(axes, reduction) if outer_reductions(part)] or [reduction]
+    fed = [part for part in operands(axes, reduction) if outer_reductions(part)]
     found = {product: (*(axis for axis in axes if axis in product.free), *reduction.axes) for product in inner}
-    fits = all(is_short_product(own, product) and reduction.axes[0] in product.free for product, own in found.items())
-    alike = len(set(found.values())) == 1 and not others and len(outer_reductions(fed)) == len(inner)
-    return found if fits and alike and fed.type in HALVES else {}
+    alike = len(set(found.values())) == len(fed) == 1 and set(inner) <= set(outer_reductions(fed[0]))
+    fits = alike and fed[0].type in HALVES and all(is_short_product(own, product) for product, own in found.items())
+    return found if fits else {}
 
 
 def is_short_product(axes: Sequence[Axis], reduction: Red) -> bool:

@@ -13,12 +13,24 @@ from rise.rules.algebra import separation
 from rise.rules.algebra import sums as algebra
 from rise.rules.fusion import stencils
 from rise.rules.rule import Rule
-from rise.rules.schedule import chaining, folding, joining, splitting, staging, teams, tiling
+from rise.rules.schedule import chaining, folding, joining, rescaling, splitting, staging, teams, tiling
 from rise.rules.schedule.primitives import rules_of
 
 BUILT_IN = tuple(
     rule
-    for family in (algebra, tiling, teams, folding, staging, chaining, splitting, joining, stencils, separation)
+    for family in (
+        algebra,
+        tiling,
+        teams,
+        folding,
+        staging,
+        chaining,
+        rescaling,
+        splitting,
+        joining,
+        stencils,
+        separation,
+    )
     for rule in family.RULES
 )
 

@@ -65,7 +65,7 @@ def reference(name, *operands):
         return np.frexp(a)[name == "exponent"]
     if name == "rounded":
         return a
-    if name.endswith("tf32"):
+    if name.endswith(("tf32", "flushed")):
         return interpreted(name, F32, F32)(a)
     if name in INEXACT and a.dtype.kind != "u":
         function = {"rsqrt": lambda x: 1 / np.sqrt(x), "erf": np.vectorize(math.erf)}.get(name) or getattr(np, name)

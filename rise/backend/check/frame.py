@@ -82,6 +82,8 @@ class Frame(NamedTuple):
     """The axis along which the fragment is to be reduced, which must stay within a warp."""
     held: bool = False
     """Whether the fragment stays in its unit's registers, for another product to read."""
+    rows: tuple[Axis, ...] = ()
+    """The axes of what a fold around it carries for each row."""
     team: Team | None = None
     chained: bool = False
     hole: tuple[range, ...] = ()

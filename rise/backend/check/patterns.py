@@ -16,9 +16,10 @@ from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.analysis.accesses import reads_in, space_of
 from rise.ir.analysis.nests import runs_backwards, scan_in, scanned_axis
+from rise.ir.analysis.operators import commutes
 from rise.ir.analysis.stencils import fused_stages, is_straight, stream_axes
-from rise.ir.build import commutative_name, size_of
-from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Red, Store
+from rise.ir.build import commutative_name, items, size_of
+from rise.ir.indexed import THREADS, WARP, Bind, Combine, Gen, Loop, Red, Store
 from rise.ir.lowered import (
     AddFragment,
     AsArrays,
@@ -44,9 +45,9 @@ from rise.ir.lowered import (
     Vector,
 )
 from rise.ir.sizes import Axis
-from rise.ir.terms import Term, Var
+from rise.ir.terms import Term, Var, free_in
 from rise.ir.traverse import postorder
-from rise.ir.types import Memory, array_of, dense, dense_strides, scalar_of, shape_of, typical_elements
+from rise.ir.types import Memory, ScalarType, array_of, dense, dense_strides, scalar_of, shape_of, typical_elements
 
 MOST_THREADS = 1024
 PRODUCER_THREADS = THREADS["warpgroup"]
@@ -66,16 +67,15 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         case Store(binds):
             space = {"grid": "global", "block": "shared", "thread": None}.get(frame.level, "registers")
             spaces = {space_of(variable) for bind in binds for variable in bind.variables}
-            require(
-                spaces <= {space}, term, "the grid stores to global memory, a block to shared, a team to registers"
-            )
+            require(spaces <= {space}, term, "the grid stores to global memory, a block to shared, a team to registers")
             require(all(space_of(variable) == "global" for variable in frame.sink), term, "cannot be inside another")
             require(frame.level not in MATRIX_UNITS or not frame.sink, term, "is part of a fold's step")
             frame = _with_whole_axes(term, frame) if frame.level == "block" else frame
             bound = frame._replace(staged=0, gatherer=None, reduced=None)
             return [*[bound] * len(binds), frame._replace(ahead="")]
         case Bind(variables, value) if frame.level in MATRIX_UNITS:
-            require(len(variables) == 1 and isinstance(value, Gen | Mma), term, f"a {frame.level} holds one product")
+            is_tile = len(variables) == 1 and isinstance(value, Gen | Mma | Spread) and value.axes
+            require(is_tile, term, f"a {frame.level} holds a product, or what is computed from one")
             return [frame._replace(reduced=axes_of(value)[-1], held=True)]
         case Bind(variables):
             return [frame._replace(sink=variables)]
@@ -121,11 +121,18 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             ahead = ("producer" if term.producer else "threads") if isinstance(term, Pipeline) else ""
             require(ahead == "producer" or not frame.cluster, term, "only a producer's copies serve a cluster")
             require(ahead != "producer" or frame.target.producers, term, f"{frame.target.name} has no producers")
+            require(bool(term.rows) == bool(term.carried), term, "has rows only if it carries their values")
             threads = frame.threads + PRODUCER_THREADS * (ahead == "producer")
             registers = starting_registers(frame.target, threads, frame.resident)
-            return [frame.narrowed(axes, shape or (), ahead=ahead, registers=registers), None]
+            return [frame.narrowed(axes, shape or (), ahead=ahead, registers=registers, rows=term.rows), None]
         case MapFragment():
             require(not frame.sink, term, "gives a fragment")
+            if frame.level != "block":
+                first, *rest = items(term.body)
+                along = free_in(rest).intersection((term.element, *term.axes))
+                require(
+                    first is term.element and along <= set(frame.rows), term, "only adds the values of rows to a step"
+                )
             return [None, frame]
         case AsMatrix():
             check_write(term, frame)
@@ -147,6 +154,8 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
                 require(not turns or scalar_of(term.type).bytes == 2, term, f"{via} transposes only 2-byte elements")
         case Copy():
             check_copy(term, frame)
+        case Spread() if frame.held:
+            _check_held_spread(term, frame)
         case Spread():
             _check_spread(term, frame)
         case Sweep():
@@ -156,6 +165,7 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
         case Gen(level=level, fragment=fragment):
             require(level == frame.level == "thread", term, f"a tile at level {level} is not yet given to threads")
             require(fragment == (not frame.sink) and not frame.staged, term, "is not held where its user expects")
+            require(not frame.rows, term, "only tensor cores carry the values of rows")
             nested = (x for part in term.body.children[1:] for x in postorder(part) if isinstance(x, Red))
             require(not fragment or not any(reads_in(x, "shared") for x in nested), term, "has a loop in its step")
             require(not scan_in(term.body), term, "one thread would compute each prefix afresh")
@@ -180,7 +190,8 @@ def _reshaped(variable: Var, term: Reshape | AsArrays) -> Var:
 
 
 def _is_given(accumulator: Term) -> bool:
-    return isinstance(accumulator, Var | FillFragment)
+    corrected = isinstance(accumulator, MapFragment) and isinstance(accumulator.fragment, Var)
+    return corrected or isinstance(accumulator, Var | FillFragment)
 
 
 def _blocks(term: MapBlocks, frame: Frame) -> Frame:
@@ -259,6 +270,16 @@ def _check_spread(term: Spread, frame: Frame) -> None:
     if space_of(frame.sink[0]) == "registers":
         known = all(frame.is_whole(axis) and isinstance(axis.extent, int) for axis in term.along)
         require(known, term, "only a whole row of known length stays in registers")
+
+
+def _check_held_spread(term: Spread, frame: Frame) -> None:
+    rows, loops = frame.rows, [part for part in postorder(term.body) if isinstance(part, Red | Loop)]
+    is_plain = isinstance(term.body.type, ScalarType) and not term.along and not reads_in(term.body, "shared")
+    require(
+        is_plain and rows and rows in (term.axes, term.axes[:-1]), term, "lies over the rows, and one more axis or none"
+    )
+    reduces = type(term.body) is Red and term.axes == rows and len(term.body.axes) == 1 and commutes(term.body.op)
+    require(loops == [term.body] * reduces, term, "has no loop, or is a commutative reduction of each row")
 
 
 def _check_sweep(term: Sweep, frame: Frame) -> None:

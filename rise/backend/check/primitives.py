@@ -72,6 +72,10 @@ def check_mma(term: Mma, frame: Frame) -> None:
     require(frame.reduced is None or in_rows, term, "only its rows can be reduced, if its warps hold strips of them")
     require(not frame.held or primitive.c is HELD, term, f"no product can read the accumulator of {primitive}")
     require(not frame.held or isinstance(term.c, FillFragment), term, "a product that is held starts afresh")
+    own_rows = not frame.rows or (
+        term.roles[0] in frame.rows and term.roles[1] not in frame.rows and primitive.c is HELD
+    )
+    require(own_rows, term, "its rows are not those that the fold carries")
     if is_held(term.a):
         require(primitive.a is HELD and primitive.operand_bytes == 2, term, f"{primitive} cannot take an accumulator")
         in_place = term.a.axes[-1] is term.roles[2] and term.roles[1] not in term.a.axes

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from rise.backend.check.demands import axes_of, require
 from rise.backend.check.frame import Frame
-from rise.backend.check.patterns import frames
+from rise.backend.check.patterns import MATRIX_UNITS, frames
 from rise.ir import sizes
 from rise.ir.analysis.accesses import reads_in
 from rise.ir.analysis.nests import reductions_once
 from rise.ir.build import at_axes, size_of
 from rise.ir.indexed import Gen, Loop, Read, Red, Store
-from rise.ir.lowered import AsFragment, FoldTiles, ReduceFragment, Spread
+from rise.ir.lowered import AsFragment, FoldTiles, MapFragment, ReduceFragment, Spread
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term
 from rise.ir.traverse import postorder
@@ -32,8 +32,8 @@ def check_reads(term: Term, frame: Frame, outer: Mapping[Term, _Held] | None = N
         case Store(binds) if frame.level != "grid":
             own = frames(term, frame)[-1] or frame
             held |= {variable: _Held(axes_of(bind.value), own) for bind in binds for variable in bind.variables}
-        case FoldTiles(state=state):
-            held[state] = _Held(axes_of(term), frame)
+        case FoldTiles(state=state, rows=rows, carried=carried):
+            held |= {state: _Held(axes_of(term), frame)} | dict.fromkeys(carried, _Held(rows, frame))
         case ReduceFragment(axes, reduced, variable):
             held[variable] = _Held((*axes, reduced), frame)
     for child, inner in zip(term.children, frames(term, frame), strict=True):
@@ -55,16 +55,19 @@ def _check_formula(term: Term, formula: Term, frame: Frame, held: Mapping[Term, 
     for read in reads_in(formula, "registers"):
         own = held[read.array].axes
         require(read.indices == at_axes(own), term, "a thread can read only its own elements of an array in registers")
-        if isinstance(term, AsFragment):
-            is_product = held[read.array].frame.level == frame.level and set(own) <= set(term.axes)
-            require(is_product and own[-1] is term.axes[-1], term, "reads a held product, in the order of its axes")
+        if frame.level in MATRIX_UNITS and own != frame.rows:
+            along = formula.axes if isinstance(formula, Red | MapFragment) else axes_of(term)
+            is_held = held[read.array].frame.level == frame.level and not isinstance(formula, MapFragment)
+            require(is_held and own[-1] is along[-1], term, "reads a held tile, along the axis that it has last")
         for loop in (loop for loop in loops if read.array in loop.free and not set(own).isdisjoint(loop.bound)):
-            together = isinstance(term, ReduceFragment) or (
-                loop in shared_out and loop.bound == own[-len(loop.bound) :]
+            together = (
+                isinstance(term, ReduceFragment)
+                or frame.held
+                or (loop in shared_out and loop.bound == own[-len(loop.bound) :])
             )
             require(together, term, "one thread cannot loop over an array that lies in the registers of many")
     for loop in loops:
-        is_step = isinstance(term, Gen) and term.fragment and loop is formula
+        is_step = loop is formula and (frame.held or (isinstance(term, Gen) and term.fragment))
         whole = all(frame.is_whole(axis) for axis in loop.bound if isinstance(axis, Axis))
         require(whole or is_step, term, "only the step of a fold over tiles can loop over part of an axis")
 

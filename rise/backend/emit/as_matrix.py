@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from rise.backend.check.patterns import frames
 from rise.backend.check.primitives import STAGING_PITCH, STAGING_ROWS, written_box
 from rise.backend.emit.copies import coordinates, tally_box
-from rise.backend.emit.expressions import Expressions
-from rise.backend.emit.fragments import Fragment, Holder, compute_fragment, each_of_run, holder_of
-from rise.backend.emit.kernel import Kernel, Scope, SharedTile
+from rise.backend.emit.fragments import Fragment, compute_fragment
+from rise.backend.emit.holders import Holder, each_of_run
+from rise.backend.emit.kernel import Scope, SharedTile
 from rise.backend.emit.mma import Tiling
 from rise.backend.emit.runs import Prepare, exists, write_run
 from rise.backend.emit.sinks import GlobalSink, run_step
@@ -30,22 +30,19 @@ def as_matrix(term: AsMatrix, scope: Scope, sink: GlobalSink) -> None:
     assert frame is not None
     inner = scope.moved(frame, {})
     fragment = compute_fragment(kernel, term.fragment, inner)
-    holder = holder_of(fragment.source, inner)
+    holder = fragment.holder
     if term.staged:
         base = kernel.allocate(term, own_shared_bytes(term, scope.frame))
         _StagedWrite(term, fragment, holder, sink, base).emit()
         return
     along, run = holder.run
     with kernel.code.loop("run", holder.slots // run, unroll=0) as index:
-        point, from_slots = holder.point(index * run), _from_slots(kernel, fragment, index * run)
+        point, from_slots = holder.point(index * run), _from_slots(fragment, index * run)
         write_run(sink, holder.scope, holder.leaf.axes, along, point, run, fragment.formula, from_slots)
 
 
-def _from_slots(kernel: Kernel, fragment: Fragment, first: Size) -> Prepare:
-    def prepare(at: Expressions, step: Size) -> None:
-        at.known[fragment.element] = [f"{fragment.registers}[{kernel.code.text(first + step)}]"]
-
-    return prepare
+def _from_slots(fragment: Fragment, first: Size) -> Prepare:
+    return lambda at, step: fragment.know(at, first + step)
 
 
 def _slots(panel: SharedTile) -> int:
@@ -114,7 +111,7 @@ class _StagedWrite:
             code.loop("run", self.holder.slots // run, unroll=0) as index,
             each_of_run(self.kernel, self.holder, index * run, fragment.formula) as (slot, at),
         ):
-            _from_slots(self.kernel, fragment, slot)(at, 0)
+            fragment.know(at, slot)
             code.line(f"{results}[{code.text(slot)}] = {at.value(fragment.formula)};")
         return results
 

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from rise.backend.emit.expressions import Expressions, Registers
-from rise.backend.emit.fragments import Fragment, Holder, compute_fragment, each_of_run, holder_of
+from rise.backend.emit.fragments import Fragment, compute_fragment
+from rise.backend.emit.holders import Holder, each_of_run, each_row, holder_of
 from rise.backend.emit.kernel import Kernel, Scope
 from rise.backend.emit.runs import write_element
 from rise.backend.emit.sinks import Sink
@@ -16,7 +14,6 @@ from rise.ir.analysis.operators import commutes, in_order
 from rise.ir.build import at_axes, replace
 from rise.ir.indexed import Read, Red
 from rise.ir.lowered import ReduceFragment
-from rise.ir.sizes import Size
 
 
 def reduction_of(term: ReduceFragment) -> Red:
@@ -27,24 +24,19 @@ def reduce_fragment(term: ReduceFragment, scope: Scope, sink: Sink) -> None:
     kernel, code, reduction = sink.kernel, sink.code, reduction_of(term)
     rows = holder_of(term.fragment, at_reduced_tile(term, scope, 0))
     totals = Registers(code, reduction.type, "total", rows.row_span)
-    with _each_row(kernel, rows) as (row, at):
+    with each_row(kernel, rows) as (slot, at):
+        row = rows.row(slot)
         at.assign(totals[row], at.values(reduction.init))
     with each_reduced_tile(kernel, term, scope) as tile:
         fragment = compute_fragment(kernel, term.fragment, tile)
         _take_in(kernel, term, holder_of(term.fragment, tile), fragment, totals)
-    with _each_row(kernel, rows) as (row, at):
+    with each_row(kernel, rows) as (slot, at):
+        row = rows.row(slot)
         if commutes(reduction.op):
             at.gather_lanes(reduction, totals[row], rows.lanes_in_row)
         with code.when(code.below(kernel.thread % rows.lanes_in_row, 1)):
             point = {axis: at.point[axis] for axis in term.axes}
             write_element(sink, rows.scope, term.axes, point, term.body, lambda at, _: at.know(reduction, totals[row]))
-
-
-@contextmanager
-def _each_row(kernel: Kernel, holder: Holder) -> Iterator[tuple[Size, Expressions]]:
-    code = kernel.code
-    with code.loop("slot", holder.slots, unroll=0) as slot, code.block(f"if ({code.text(holder.column(slot))} == 0)"):
-        yield holder.row(slot), Expressions(kernel, holder.scope, holder.point(slot), loose=True)
 
 
 def _take_in(kernel: Kernel, term: ReduceFragment, holder: Holder, fragment: Fragment, totals: Registers) -> None:
@@ -60,7 +52,7 @@ def _take_in(kernel: Kernel, term: ReduceFragment, holder: Holder, fragment: Fra
             each_of_run(kernel, holder, index * run, element) as (slot, at),
             code.when(code.below(holder.point(slot)[term.reduced], term.reduced.extent)),
         ):
-            at.know(fragment.element, [f"{fragment.registers}[{code.text(slot)}]"])
+            fragment.know(at, slot)
             at.accumulate(in_order(reduction), own, element)
         if by_run:
             first.gather_lanes(reduction, own, holder.lanes_in_row)

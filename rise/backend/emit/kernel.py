@@ -96,8 +96,10 @@ class Scope:
     starts: Mapping[Axis, Size] = field(default_factory=dict)
     tiles: Mapping[Term, SharedTile] = field(default_factory=dict)
     fragments: Mapping[Term, str] = field(default_factory=dict)
-    products: Mapping[Term, Mma] = field(default_factory=dict)
-    """What gave each fragment that a unit holds for another product."""
+    held: Sequence[Mma] = ()
+    """The products that the unit keeps in registers, for another."""
+    carried: Sequence[str] = ()
+    """The registers in which the fold carries the values of rows."""
     stages: Mapping[Term, StageView] = field(default_factory=dict)
     ranks: Mapping[Axis, Size] = field(default_factory=dict)
     """The block's place in its cluster."""

@@ -113,7 +113,7 @@ _BY_TYPE = {
     F32: {
         **_FLOAT,
         **{name: f"{name}_f32({{0}}, {{1}})" for name in ("minimum", "maximum")},
-        **{name: f"{name}({{0}})" for name in ("round_tf32", "truncate_tf32")},
+        **{name: f"{name}({{0}})" for name in ("exp2_flushed", "round_tf32", "truncate_tf32")},
     },
     # NumPy and ml_dtypes differ on which zero these two give.
     F16: _HALF | _F16_TESTS | {"nextafter": "to_f32({0}) == to_f32({1}) ? {0} : next_half({0}, {1})"},

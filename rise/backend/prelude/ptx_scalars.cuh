@@ -28,6 +28,12 @@ template <class Int> DEVICE Int isolated(Int x) {
   return x;
 }
 
+DEVICE f32 exp2_flushed(f32 x) {
+  f32 r;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(r) : "f"(x));
+  return r;
+}
+
 template <class Half> DEVICE u32 pack(Half low, Half high) {
   u32 r;
   asm("mov.b32 %0, {%1, %2};" : "=r"(r) : "h"(low.bits), "h"(high.bits));

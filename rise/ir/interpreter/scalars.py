@@ -48,6 +48,7 @@ _NOT_UFUNCS: dict[str, Function] = {
     "mantissa": lambda x: np.frexp(x)[0],
     "exponent": lambda x: np.frexp(x)[1],
     "rounded": np.positive,
+    "exp2_flushed": lambda x: np.where(x < -126, np.float32(0), np.exp2(x)),
     "round_tf32": _round_tf32,
     "truncate_tf32": _truncate_tf32,
 }

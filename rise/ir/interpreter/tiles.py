@@ -45,7 +45,7 @@ from rise.ir.lowered import (
     Tiled,
 )
 from rise.ir.sizes import Axis, Size
-from rise.ir.terms import Name
+from rise.ir.terms import Idx, Name
 from rise.ir.types import Type, leaf_types, scalar_of, shape_of
 from rise.ir.values import NDArray
 
@@ -152,9 +152,19 @@ def _map_tiles(term: Tiled, scope: Scope) -> Any:
 def _fold_tiles(term: FoldTiles, scope: Scope) -> Any:
     inside, state = scope.enter(term), scope[term.init]
     for spans in itertools.product(*_cuts(term, scope)):
-        step = inside.narrow(zip(term.axes, spans, strict=True)).bind([(term.state, state)])
+        step = inside.narrow(zip(term.axes, spans, strict=True)).bind(_states(term, state, scope))
         state = each(Leaf.built, step.run(term.body))
     return state
+
+
+def _states(term: FoldTiles, state: Value, scope: Scope) -> list[tuple[Name, Value]]:
+    if not term.carried:
+        return [(term.state, state)]
+    assert isinstance(term.init, Tile)
+    points, (fragment, *fields) = _Points(term.rows, scope), flatten(state)
+    place = [points.indices[x] if x in term.rows else scope.run(Idx(scope.range(x).start)) for x in term.init.axes]
+    rows = (points.collect(gathered(field, points.depth, place)) for field in fields)
+    return [(term.state, fragment), *zip(term.carried, rows, strict=True)]
 
 
 @meaning.register

@@ -11,28 +11,43 @@ from rise.ir.lowered import FillFragment
 from rise.ir.sizes import Axis
 from rise.ir.terms import Term, Var
 from rise.ir.types import Memory
-from rise.rules.analysis import feeding_products, is_accumulating, names_in, operands, outer_reductions, storage_axes
+from rise.rules.analysis import (
+    feeding_products,
+    first_loop,
+    is_accumulating,
+    names_in,
+    operands,
+    outer_reductions,
+    storage_axes,
+)
 from rise.rules.rule import like, scheduling_rule
 from rise.rules.schedule.staging import SWIZZLED, in_shared
 
 
-def _feeding_operands(gen: Gen, step: Red) -> dict[Term, tuple[Axis, ...]]:
+def _products(gen: Gen) -> dict[Red, tuple[Axis, ...]]:
+    """Those that feed its reduction. Another loop in that has to be fused with it first."""
+    step = first_loop(gen)
+    found = feeding_products(gen.axes, step) if step else {}
+    return found if step and (step is not gen.body or len(outer_reductions(step.body)) == len(found)) else {}
+
+
+def _feeding_operands(gen: Gen) -> dict[Term, tuple[Axis, ...]]:
     return {
         part: storage_axes(part, axes, product)
-        for product, axes in feeding_products(gen.axes, step).items()
+        for product, axes in _products(gen).items()
         for part in operands(axes, product)
         if not reads_in(part, "shared")
     }
 
 
-@scheduling_rule(like(Gen, level="block", fragment=True, body=like(Red)))
+@scheduling_rule(like(Gen, level="block", fragment=True))
 def stage_once(gen: Gen) -> Iterator[Term]:
     """fragment@block(I, red(j, C[s])) = store t = gen@block(axes of s, s) in shared; fragment@block(I, red(j, C[t]))
 
     For each operand s of a product inside the reduction that does not vary with j.
     """
-    assert isinstance(gen.body, Red)
-    parts = {x: axes for x, axes in _feeding_operands(gen, gen.body).items() if x.free.isdisjoint(gen.body.axes)}
+    step = first_loop(gen)
+    parts = {x: axes for x, axes in _feeding_operands(gen).items() if step and x.free.isdisjoint(step.axes)}
     if parts and not is_accumulating(gen):
         yield in_shared(gen, parts, SWIZZLED)
 
@@ -43,22 +58,19 @@ def stage_through(gen: Gen) -> Iterator[Term]:
 
     For each operand s that is no product, both of the reduction and of the products inside it.
     """
-    step = gen.body
-    assert isinstance(step, Red)
-    inner = _feeding_operands(gen, step) if is_accumulating(gen) else {}
-    if inner and not any(part.free.isdisjoint(step.axes) for part in inner):
+    step, inner = first_loop(gen), _feeding_operands(gen) if is_accumulating(gen) else {}
+    if step and inner and not any(part.free.isdisjoint(step.axes) for part in inner):
         own = {x: storage_axes(x, gen.axes, step) for x in operands(gen.axes, step) if not outer_reductions(x)}
         yield in_shared(gen, inner | own, SWIZZLED)
 
 
-@scheduling_rule(like(Gen, fragment=True, body=like(Red)))
+@scheduling_rule(like(Gen, fragment=True))
 def hold(gen: Gen) -> Iterator[Term]:
     """fragment@L(I, red(j, C[s])) = store t = fragment@L(axes of s, s) in registers; fragment@L(I, red(j, C[t]))
 
     For each product s of shared tiles, where L is a warp or a warpgroup.
     """
-    assert isinstance(gen.body, Red)
-    products = feeding_products(gen.axes, gen.body) if gen.level in ("warp", "warpgroup") else {}
+    products = _products(gen) if gen.level in ("warp", "warpgroup") else {}
     if products and not any(reads_in(product.body, "global") for product in products):
         taken, binds, reads = names_in(gen), [], dict[Term, Term]()
         for product, axes in products.items():

@@ -10,7 +10,7 @@ from rise.ir.lowered import AddFragment, AsMatrix, FillFragment, FoldTiles, MapF
 from rise.ir.sizes import trips
 from rise.ir.terms import Op, Term, Var
 from rise.ir.types import ArrayType, Memory, ScalarType
-from rise.rules.analysis import is_accumulating, main_reduction, names_in, reduced_contraction
+from rise.rules.analysis import first_loop, is_accumulating, main_reduction, names_in, reduced_contraction
 from rise.rules.rule import Hole, like, scheduling_rule
 
 # One running total takes no more terms than this, so that rounding cannot stall it. `split_reduction` cuts the rest.
@@ -29,7 +29,7 @@ def as_matrix(gen: Gen) -> Iterator[Term]:
 def hoist(gen: Gen) -> Iterator[Term]:
     """fragment(I, C[s]) = map_fragment(t => C[t], fragment(I, s)), for a reduction s"""
     reduction = main_reduction(gen.axes, gen.body)
-    if reduction is not None and reduction is not gen.body:
+    if reduction is not None and reduction is not first_loop(gen):
         total = Var(unused_name("total", names_in(gen)), reduction.type)
         yield MapFragment(gen.axes, total, replace(gen.body, {reduction: total}), gen.replace(body=reduction))
 

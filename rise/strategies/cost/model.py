@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -49,7 +50,13 @@ from rise.ir.types import array_of, element_words, scalar_of, shape_of, typical_
 from rise.rules.analysis import is_unbounded
 from rise.strategies.cost import stencil_cost, team_cost, thread_cost
 from rise.strategies.cost.correction import LAUNCH, Estimate
-from rise.strategies.cost.formula_cost import Formula, bytes_fetched, bytes_touched, formula_of, reduction_step
+from rise.strategies.cost.formula_cost import (
+    Formula,
+    bytes_fetched,
+    bytes_touched,
+    formula_of,
+    reduction_step,
+)
 from rise.strategies.cost.usage import BARRIER, L2_BYTES_PER_CYCLE, MEMORY_LATENCY, SHARED_BYTES_PER_CYCLE, Usage
 
 # Cycles. These and the shares below were fitted to products timed on a Hopper card.
@@ -61,6 +68,7 @@ BLOCK_INTERVAL = 150
 CLUSTER_START = 1300
 STEP_OVERHEAD = 20
 SHARED_LATENCY = 30
+LANES_IN_ROW = 4
 TILE_OVERHEAD = 900
 # An estimate: from a product's last instruction to the use of its result.
 PRODUCT_LATENCY = 100
@@ -142,6 +150,10 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
             if any(typical_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
             return total.then(Usage(EXTRA_LAUNCH * len(binds)))
+        case Spread() if frame.held:
+            return _held_values(term, frame)
+        case MapFragment() if frame.level in MATRIX_UNITS:
+            return total
         case Store(binds, Spread() as last):
             return team_cost.teams(binds, last, frame)._replace(shared_bytes=total.shared_bytes)
         case Spread() | Sweep() if space_of(frame.sink[0]) != "registers" and not reads_in(term, "registers"):
@@ -153,12 +165,13 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
         case AddFragment():
             return _added_apart(term, frame, total)
         case Store(binds) if frame.level in MATRIX_UNITS:
-            cleared = sum(_slots(bind.value, frame) for bind in binds)
-            return total.then(_instructions(cleared / 2, frame)).then(Usage(PRODUCT_LATENCY * (len(binds) + 1)))
+            cleared = [_cleared(bind.value, frame) for bind in binds if isinstance(bind.value, Mma)]
+            return functools.reduce(Usage.then, cleared, total).then(Usage(PRODUCT_LATENCY * (len(cleared) + 1)))
         case Store():
             return _shared_store(term, frame, parts, total)
         case Mma():
-            return _mma(term, frame, parts[0].then(parts[1]), *parts[2:])._replace(shared_bytes=total.shared_bytes)
+            earlier = [_of_each_slot(term.c, frame)] if isinstance(term.c, MapFragment) else parts[2:]
+            return _mma(term, frame, parts[0].then(parts[1]), *earlier)._replace(shared_bytes=total.shared_bytes)
         case AsFragment():
             return _operand(term, frame)
         case Copy():
@@ -291,11 +304,8 @@ def _mma(term: Mma, frame: Frame, operands: Usage, earlier: Usage | None = None)
     primitive, local, waits = tiling.primitive, operands.local, operands.span + SHARED_LATENCY * tiling.deep
     tensor = math.prod(frame.shape(term.roles)) / primitive.multiply_adds(target)
     if isinstance(primitive.b, Descriptor):
-        read = (
-            (primitive.rows * isinstance(primitive.a, Descriptor) + tiling.width)
-            * primitive.depth
-            * primitive.operand_bytes
-        )
+        lines = primitive.rows * isinstance(primitive.a, Descriptor) + tiling.width
+        read = lines * primitive.depth * primitive.operand_bytes
         local += tiling.down * tiling.across * tiling.deep * read / SHARED_BYTES_PER_CYCLE
         waits = operands.span
     # A warp has one of the four tensor cores, and a warpgroup all of them.
@@ -369,11 +379,24 @@ def _fragment_work(formula: Formula, axes: Sequence[Axis], target: Target) -> fl
     return thread_cost.arithmetic(formula, target)[0] - (thread_cost.READ_WORK - 0.25) * len(shared)
 
 
-def _of_each_slot(term: MapFragment | AsFragment, frame: Frame) -> Usage:
-    formula, tile = formula_of(term.body), frame.ranges()
+def _held_values(term: Spread, frame: Frame) -> Usage:
+    """A tile takes the registers of the one that it is computed from. Each lane of a row has the row's value."""
+    if term.axes != frame.rows:
+        return _of_each_slot(term, frame)
+    rows, formula = math.ceil(_slots(term, frame) * LANES_IN_ROW), term.body
+    if isinstance(formula, Red):
+        work, waits = frame.size(formula.axes[0]) / LANES_IN_ROW + 5, 3 * team_cost.SHUFFLE
+    else:
+        work, waits = formula_of(formula).instructions(frame.target), 0
+    span = rows * work * team_cost.LANE_ISSUE + waits
+    return _instructions(rows * work, frame)._replace(span=span, registers=rows // 2)
+
+
+def _of_each_slot(term: MapFragment | AsFragment | Spread, frame: Frame) -> Usage:
+    formula, tile = formula_of(term.body, done=tuple(reads_in(term.body, "registers"))), frame.ranges()
     work = _slots(term, frame) * _fragment_work(formula, term.axes, frame.target)
     issue, waits = _instructions(work, frame).issue, thread_cost.arithmetic(formula, frame.target)[1]
-    fetched = sum(bytes_touched(read, tile) for read in formula.reads if space_of(read.array) == "global")
+    fetched = sum(bytes_touched(read, tile) for read in formula.reads)
     span = max(issue, work * team_cost.LANE_ISSUE, fetched / L2_BYTES_PER_CYCLE) + waits * MEMORY_LATENCY / 2
     return Usage(span, issue=issue, l2_bytes=fetched)
 

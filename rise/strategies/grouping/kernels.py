@@ -10,6 +10,7 @@ from rise.ir.analysis.rounding import round_shared_products
 from rise.ir.indexed import Store
 from rise.ir.terms import Lambda
 from rise.strategies.grouping.axis_orders import reorder_axes
+from rise.strategies.grouping.dependent_sums import gather_dependent_sums
 from rise.strategies.grouping.fusion import fuse_stencils
 from rise.strategies.grouping.inlining import inline
 from rise.strategies.grouping.loop_constants import move_constants_into_loops
@@ -40,7 +41,7 @@ def group(program: Lambda, target: Target, fuse: bool = True) -> tuple[Lambda, N
     @functools.cache
     def grouped(store: Store) -> Store:
         store = decimate(move_constants_into_loops(store))
-        store = recompute_products(merge_reductions(store)) if fuse else store
+        store = gather_dependent_sums(recompute_products(merge_reductions(store))) if fuse else store
         stages = inline_along_rows(block_in_time(store, target, inlined), inlined) if fuse else inlined(store)
         stages = fuse_stencils(stages, target, notes.groups, fuse)
         return reorder_axes(narrow_stores(merge_kernels(stages), notes), notes.groups, notes.stored)

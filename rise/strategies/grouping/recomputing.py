@@ -6,8 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from rise.ir import sizes
-from rise.ir.analysis.accesses import reads_in
-from rise.ir.build import instantiate, replace
+from rise.ir.build import inline_reads
 from rise.ir.indexed import Bind, Gen, Loop, Read, Red, Store
 from rise.ir.sizes import trips
 from rise.ir.terms import Name, Term
@@ -45,18 +44,14 @@ def recompute_products(store: Store) -> Store:
     return store.replace(binds=tuple(x.replace(value=changed[x]) if x in changed else x for x in store.binds))
 
 
-def _is_pointwise(bind: Bind) -> bool:
+def is_pointwise(bind: Bind) -> bool:
     stage = bind.value
     is_scalar = isinstance(stage, Gen) and isinstance(stage.body.type, ScalarType)
     return is_scalar and not any(isinstance(term, Red | Loop) for term in postorder(stage))
 
 
 def _expanded(stage: Gen, formulas: Mapping[Term, Gen]) -> Gen:
-    reads = (read for read in reads_in(stage.body, "global") if read.array in formulas)
-    elements: dict[Term, Term] = {
-        read: instantiate(formulas[read.array].body, formulas[read.array].axes, read.indices) for read in reads
-    }
-    return stage.replace(body=replace(stage.body, elements))
+    return stage.replace(body=inline_reads(stage.body, formulas))
 
 
 def _as_product(bind: Bind, binds: Mapping[Name, Bind]) -> Gen | None:
@@ -64,7 +59,7 @@ def _as_product(bind: Bind, binds: Mapping[Name, Bind]) -> Gen | None:
     stage = bind.value
     if not isinstance(stage, Gen) or type(stage.body) is not Red:
         return None
-    if isinstance(summand := stage.body.body, Read) and summand.array in binds and _is_pointwise(binds[summand.array]):
+    if isinstance(summand := stage.body.body, Read) and summand.array in binds and is_pointwise(binds[summand.array]):
         stage = _expanded(stage, {summand.array: binds[summand.array].value})
     return stage if isinstance(stage.body, Red) and is_short_product(stage.axes, stage.body) else None
 
@@ -82,23 +77,23 @@ def _inlined(
         for reader in readers[pending.pop().variables[0]]:
             if not isinstance(reader, Bind) or not isinstance(reader.value, Gen) or len(reached) > MOST_STAGES:
                 return {}
-            pending += [reader] * (reader not in reached and _is_pointwise(reader))
+            pending += [reader] * (reader not in reached and is_pointwise(reader))
             reached.add(reader)
     formulas: dict[Term, Gen] = {first.variables[0]: product}
     ends: dict[Term, Gen] = {}
     for bind in filter(reached.__contains__, binds):
         stage = _expanded(changed.get(bind, bind.value), formulas)
-        if _is_pointwise(bind):
+        if is_pointwise(bind):
             formulas[bind.variables[0]] = stage
         else:
             ends[bind] = stage
-    fed = [stage for stage in ends.values() if _is_fed(stage)]
+    fed = [stage for stage in ends.values() if is_fed(stage)]
     fits = len(ends) <= MOST_REDUCTIONS and all(stage in fed or _reduces_rows(stage) for stage in ends.values())
     pays = fed or (len(ends) > 1 and trips(product.axes) > CACHED_ELEMENTS)
     return ends if fits and pays and all(map(_fills_a_device, ends.values())) else {}
 
 
-def _is_fed(stage: Gen) -> bool:
+def is_fed(stage: Gen) -> bool:
     """Whether it is a product that takes an operand from others, and whose rows one unit can hold whole."""
     step = stage.body
     if type(step) is not Red or not is_product_of_halves(stage.axes, step):

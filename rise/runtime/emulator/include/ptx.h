@@ -14,6 +14,7 @@ DEVICE f16 to_f16(f32 x) { return {emu::f16_bits(x)}; }
 DEVICE bf16 to_bf16(f32 x) { return {emu::bf16_bits(x)}; }
 template <class Int> DEVICE i16 wrap_i16(Int x) { return i16(x); }
 template <class Int> DEVICE Int isolated(Int x) { return x; }
+DEVICE f32 exp2_flushed(f32 x) { return x < -126 ? 0 : __builtin_exp2f(x); }
 template <class Half> DEVICE u32 pack(Half low, Half high) { return low.bits | u32(high.bits) << 16; }
 
 // As on the card, -0 is less than +0.
