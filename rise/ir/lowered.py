@@ -12,7 +12,7 @@ from typing import ClassVar
 
 from rise.ir.errors import RiseTypeError, RiseValueError
 from rise.ir.indexed import THREADS, Gen, Store, over
-from rise.ir.sizes import Axis, Size, at_most, product
+from rise.ir.sizes import Axis, Size, at_most, coefficient_of, product, variables
 from rise.ir.terms import Lambda, Term, Var, expect
 from rise.ir.types import TupleType, Type, array_of, element_of, leaf_types, scalar_of, shape_of
 
@@ -154,6 +154,8 @@ class FoldTiles(Term, keyword="fold_tiles"):
 
     Beside it go the arrays `carried`, over the fragment's `rows`. An element of `init`, of `body` and of the result is
     then a tuple: the fragment's, and each of those arrays', which `body` gives at the start of the row.
+
+    Its tiles are skipped from either end while one of the affine sizes in `live` is negative all over them.
     """
 
     axes: tuple[Axis, ...]
@@ -163,12 +165,17 @@ class FoldTiles(Term, keyword="fold_tiles"):
     sizes: tuple[int, ...] | None = None
     rows: tuple[Axis, ...] = ()
     carried: tuple[Var, ...] = ()
+    live: tuple[Size, ...] = ()
     subterms = ("body", "init")
     binders = ("state", "carried")
     scope = ("body",)
 
     def infer(self) -> Type:
         _check_sizes(self.keyword, self.axes, self.sizes)
+        slopes = [[coefficient_of(gap, x) for x in variables(gap) if isinstance(x, Axis)] for gap in self.live]
+        along = all(len(self.axes) == 1 and coefficient_of(gap, self.axes[0]) in (1, -1) for gap in self.live)
+        if not along or not all(isinstance(slope, int) for each in slopes for slope in each):
+            raise RiseValueError(f"{self.keyword}: what is live must be affine, and step by 1 along its one axis")
         whole = self.state.type
         if self.carried:
             if not isinstance(self.init, Tile) or self.rows != tuple(x for x in self.init.axes if x in self.rows):

@@ -13,24 +13,13 @@ from rise.rules.algebra import separation
 from rise.rules.algebra import sums as algebra
 from rise.rules.fusion import stencils
 from rise.rules.rule import Rule
-from rise.rules.schedule import chaining, folding, joining, rescaling, splitting, staging, teams, tiling
+from rise.rules.schedule import chaining, folding, joining, rescaling, skipping, splitting, staging, teams, tiling
 from rise.rules.schedule.primitives import rules_of
 
+_PRODUCTS = folding, staging, chaining, rescaling, skipping
 BUILT_IN = tuple(
     rule
-    for family in (
-        algebra,
-        tiling,
-        teams,
-        folding,
-        staging,
-        chaining,
-        rescaling,
-        splitting,
-        joining,
-        stencils,
-        separation,
-    )
+    for family in (algebra, tiling, teams, *_PRODUCTS, splitting, joining, stencils, separation)
     for rule in family.RULES
 )
 

@@ -84,6 +84,8 @@ class Frame(NamedTuple):
     """Whether the fragment stays in its unit's registers, for another product to read."""
     rows: tuple[Axis, ...] = ()
     """The axes of what a fold around it carries for each row."""
+    live: tuple[Size, ...] = ()
+    """The conditions by which that fold skips steps."""
     team: Team | None = None
     chained: bool = False
     hole: tuple[range, ...] = ()

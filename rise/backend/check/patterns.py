@@ -15,6 +15,7 @@ from rise.hardware.declarations import MatrixCopy
 from rise.hardware.targets import Target
 from rise.ir import sizes
 from rise.ir.analysis.accesses import reads_in, space_of
+from rise.ir.analysis.conditions import axes_in
 from rise.ir.analysis.nests import runs_backwards, scan_in, scanned_axis
 from rise.ir.analysis.operators import commutes
 from rise.ir.analysis.stencils import fused_stages, is_straight, stream_axes
@@ -122,9 +123,15 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             require(ahead == "producer" or not frame.cluster, term, "only a producer's copies serve a cluster")
             require(ahead != "producer" or frame.target.producers, term, f"{frame.target.name} has no producers")
             require(bool(term.rows) == bool(term.carried), term, "has rows only if it carries their values")
+            require(not term.live or not frame.cluster, term, "the blocks of a cluster take the same steps")
+            known = {*dict(frame.tile), *axes}
+            require(all(known.issuperset(axes_in(gap)) for gap in term.live), term, "skips by the axes of its tile")
             threads = frame.threads + PRODUCER_THREADS * (ahead == "producer")
             registers = starting_registers(frame.target, threads, frame.resident)
-            return [frame.narrowed(axes, shape or (), ahead=ahead, registers=registers, rows=term.rows), None]
+            return [
+                frame.narrowed(axes, shape or (), ahead=ahead, registers=registers, rows=term.rows, live=term.live),
+                None,
+            ]
         case MapFragment():
             require(not frame.sink, term, "gives a fragment")
             if frame.level != "block":

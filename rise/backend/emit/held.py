@@ -11,12 +11,15 @@ from rise.backend.emit.expressions import Expressions
 from rise.backend.emit.holders import Holder, each_of_run, each_row
 from rise.backend.emit.kernel import Kernel, Scope
 from rise.ir.analysis.accesses import reads_in
+from rise.ir.analysis.conditions import extreme_in, margin
+from rise.ir.build import replace
 from rise.ir.calls import WORD
 from rise.ir.indexed import WARP, Red
 from rise.ir.lowered import AsFragment, Spread
 from rise.ir.sizes import Size
 from rise.ir.terms import Term, const
-from rise.ir.types import scalar_of
+from rise.ir.traverse import postorder
+from rise.ir.types import BOOL, scalar_of
 
 
 def know_registers(at: Expressions, formula: Term, holder: Holder, slot: Size, scope: Scope) -> None:
@@ -42,8 +45,7 @@ def spread_in_unit(kernel: Kernel, term: Spread, holder: Holder, scope: Scope) -
     code, scalar = kernel.code, scalar_of(term.type)
     if holder.axes[-1] in term.axes:
         registers = code.array(scalar, "values", holder.slots)
-        with each_slot(kernel, holder, term.body, scope) as (slot, at):
-            code.line(f"{registers}[{code.text(slot)}] = {at.value(term.body)};")
+        _fill_tile(kernel, term.body, holder, scope, registers)
         return registers
     registers = code.array(scalar, "rows", holder.row_span)
     first = term.body.init if isinstance(term.body, Red) else term.body
@@ -53,6 +55,30 @@ def spread_in_unit(kernel: Kernel, term: Spread, holder: Holder, scope: Scope) -
     if isinstance(term.body, Red):
         _reduce_rows(kernel, term.body, holder, scope, registers)
     return registers
+
+
+def _fill_tile(kernel: Kernel, formula: Term, holder: Holder, scope: Scope, registers: str) -> None:
+    """Only a tile on the edge of what is live tests the conditions at each point."""
+    code, live = kernel.code, scope.frame.live
+
+    def fill(value: Term) -> None:
+        with each_slot(kernel, holder, value, scope) as (slot, at):
+            code.line(f"{registers}[{code.text(slot)}] = {at.value(value)};")
+
+    settled: dict[Term, Term] = {
+        part: const(holds, BOOL)
+        for part in postorder(formula)
+        for holds in (True, False)
+        if margin(part, holds) in live
+    }
+    inside = [test for gap in live for test in code.below(-1, extreme_in(gap, scope.box(), False))]
+    if not settled or not inside:
+        fill(formula)
+        return
+    with code.block(f"if ({' && '.join(inside)})"):
+        fill(replace(formula, settled))
+    with code.otherwise():
+        fill(formula)
 
 
 def _reduce_rows(kernel: Kernel, reduction: Red, holder: Holder, scope: Scope, totals: str) -> None:

@@ -100,6 +100,8 @@ class Scope:
     """The products that the unit keeps in registers, for another."""
     carried: Sequence[str] = ()
     """The registers in which the fold carries the values of rows."""
+    first_step: Size = 0
+    """Of a fold that skips some."""
     stages: Mapping[Term, StageView] = field(default_factory=dict)
     ranks: Mapping[Axis, Size] = field(default_factory=dict)
     """The block's place in its cluster."""
@@ -113,6 +115,10 @@ class Scope:
     def moved(self, frame: Frame, offsets: Mapping[Axis, Size], **changes: Any) -> Scope:
         starts = {**self.starts, **{axis: self.starts.get(axis, 0) + offset for axis, offset in offsets.items()}}
         return replace(self, frame=frame, starts=starts, **changes)
+
+    def box(self) -> dict[Axis, tuple[Size, Size]]:
+        """The first and the last point of the tile along each axis."""
+        return {axis: (start, start + self.frame.size(axis) - 1) for axis, start in self.starts.items()}
 
     def point(self, axes: Iterable[Axis], offsets: Iterable[Size]) -> dict[Axis, Size]:
         """Coordinates for `axes` at offsets into the tile, and for any other narrowed axis at its start."""

@@ -17,6 +17,7 @@ from rise.backend.emit.units import each_reduced_tile
 from rise.backend.layout.shared_memory import MBARRIER_BYTES
 from rise.hardware.declarations import BoxCopy, ChunkCopy, Descriptor, Group
 from rise.ir import sizes
+from rise.ir.analysis.conditions import Box, live_range
 from rise.ir.indexed import WARP, Store
 from rise.ir.lowered import Copy, FoldTiles, Mma, Pipeline, ReduceFragment
 from rise.ir.sizes import Axis, Size
@@ -30,10 +31,31 @@ def step_counts(term: FoldTiles) -> list[Size]:
     return [sizes.ceil_divide(axis.extent, size) for axis, size in zip(term.axes, term.sizes or (), strict=True)]
 
 
+def live_steps(term: FoldTiles, box: Box) -> tuple[Size, Size]:
+    """The first step that a block with that tile takes, and how many."""
+    (axis,), (size,) = term.axes, term.sizes or ()
+    start, stop = live_range(term.live, axis, {other: ends for other, ends in box.items() if other is not axis})
+    return start // size, sizes.maximum(sizes.ceil_divide(stop, size) - start // size, 0)
+
+
+def _begun(kernel: Kernel, term: FoldTiles, scope: Scope) -> tuple[Scope, Size]:
+    """The scope with the fold's first step, and the number of steps."""
+    total = sizes.product(step_counts(term))
+    if not term.live or total == 0:
+        return scope, total
+    first, count = live_steps(term, scope.box())
+    first, count = (
+        kernel.code.let("first", sizes.minimum(first, total), total + 1),
+        kernel.code.let("steps", count, total + 1),
+    )
+    return replace(scope, first_step=first), count
+
+
 def _at_step(kernel: Kernel, term: FoldTiles, scope: Scope, step: Size) -> Scope:
     frame, counts = frames(term, scope.frame)[0], step_counts(term)
     assert frame is not None
     stems = [counter_stem(axis, "_tile") for axis in term.axes]
+    step = kernel.code.let(stems[0], scope.first_step + step, counts[0]) if term.live else step
     place = zip(term.axes, kernel.code.unravel(step, counts, stems), term.sizes or (), strict=True)
     return scope.moved(frame, {axis: index * size for axis, index, size in place})
 
@@ -79,7 +101,7 @@ def store_shared(kernel: Kernel, store: Store, scope: Scope, again: bool = True)
 
 
 def fold_steps(kernel: Kernel, term: FoldTiles, scope: Scope, translate: Translate) -> None:
-    steps = sizes.product(step_counts(term))
+    scope, steps = _begun(kernel, term, scope)
     if steps == 0:
         return
     if not isinstance(term, Pipeline):
@@ -157,7 +179,8 @@ class Ring:
 def produce(kernel: Kernel, term: Term, scope: Scope) -> None:
     """What the producer does for a tile: it goes through the same loops as the consumers."""
     if isinstance(term, Pipeline):
-        with kernel.code.loop("step", sizes.product(step_counts(term)), unroll=1) as step:
+        scope, steps = _begun(kernel, term, scope)
+        with kernel.code.loop("step", steps, unroll=1) as step:
             _produce_step(kernel, term, _at_step(kernel, term, scope, step))
     elif isinstance(term, ReduceFragment):
         with each_reduced_tile(kernel, term, scope) as tile:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from rise.ir.analysis.conditions import axes_in, extreme_in
 from rise.ir.calls import WORD, Call, Part, Word, Words
 from rise.ir.faults import fault_error
 from rise.ir.indexed import Bind, Checked, Gen, Pack, Prefix, Read, Red, Store
@@ -152,9 +153,15 @@ def _map_tiles(term: Tiled, scope: Scope) -> Any:
 def _fold_tiles(term: FoldTiles, scope: Scope) -> Any:
     inside, state = scope.enter(term), scope[term.init]
     for spans in itertools.product(*_cuts(term, scope)):
-        step = inside.narrow(zip(term.axes, spans, strict=True)).bind(_states(term, state, scope))
-        state = each(Leaf.built, step.run(term.body))
+        step = inside.narrow(zip(term.axes, spans, strict=True))
+        if all(_is_met(gap, step) for gap in term.live):
+            state = each(Leaf.built, step.bind(_states(term, state, scope)).run(term.body))
     return state
+
+
+def _is_met(gap: Size, scope: Scope) -> bool:
+    box = {axis: (scope.range(axis).start, scope.range(axis).stop - 1) for axis in axes_in(gap)}
+    return bool(scope[Idx(extreme_in(gap, box, True))].array.max() >= 0)
 
 
 def _states(term: FoldTiles, state: Value, scope: Scope) -> list[tuple[Name, Value]]:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
+import statistics
 from collections.abc import Sequence
 
 from rise.backend.check.demands import BASE_REGISTERS, axes_of
@@ -13,13 +15,14 @@ from rise.backend.check.primitives import is_held, sharers
 from rise.backend.emit.fragment_reductions import reduction_of
 from rise.backend.emit.launches import consumer_registers
 from rise.backend.emit.mma import Tiling
-from rise.backend.emit.pipelines import step_counts
+from rise.backend.emit.pipelines import live_steps, step_counts
 from rise.backend.emit.units import block_count, tile_counts, tile_total
 from rise.backend.layout.shared_memory import own_shared_bytes, usable_shared_bytes
 from rise.hardware.declarations import BoxCopy, Descriptor, OpaqueLayout
 from rise.hardware.targets import LINE, SECTOR, Target
 from rise.ir import sizes
 from rise.ir.analysis.accesses import box_of, reads_in, space_of
+from rise.ir.analysis.conditions import axes_in
 from rise.ir.analysis.nests import scan_in, scanned_axis
 from rise.ir.analysis.operators import commutes
 from rise.ir.errors import ScheduleError
@@ -68,7 +71,6 @@ BLOCK_INTERVAL = 150
 CLUSTER_START = 1300
 STEP_OVERHEAD = 20
 SHARED_LATENCY = 30
-LANES_IN_ROW = 4
 TILE_OVERHEAD = 900
 # An estimate: from a product's last instruction to the use of its result.
 PRODUCT_LATENCY = 100
@@ -92,6 +94,7 @@ CHAIN_WINDOW, CHAIN_STEP = 128, 2500
 EVICTED = 0.3
 # For a launch whose loops grow with a size that only a call tells, while its blocks stay too few.
 NARROW_LAUNCH = 1_000_000
+LANES_IN_ROW, SAMPLED_TILES = 4, 8
 # Blocks on one multiprocessor, and registers of one thread.
 MOST_RESIDENT = 32
 MOST_REGISTERS = 255
@@ -143,9 +146,9 @@ def usage_of(term: Term, frame: Frame, parts: Sequence[Usage]) -> Usage:
             return thread_cost.tiles_in_memory(term, frame, total) if frame.sink else _units(frame, level, total)
         case Pipeline():
             ring = _instructions(RING_WORK * term.producer, frame)
-            return _pipeline(term, total.then(ring)).then(_cleared(term, frame))
+            return _pipeline(term, total.then(ring), _steps(term, frame)).then(_cleared(term, frame))
         case FoldTiles():
-            return total.times(_steps(term)).then(_cleared(term, frame))
+            return total.times(_steps(term, frame)).then(_cleared(term, frame))
         case Store(binds) if frame.level == "grid":
             if any(typical_bytes(bind.type) > LARGEST_SCRATCH for bind in binds):
                 raise ScheduleError("store: the intermediate array is too large")
@@ -200,8 +203,18 @@ def _cleared(accumulator: Term, frame: Frame) -> Usage:
     return _instructions(_slots(accumulator, frame) / 2, frame)
 
 
-def _steps(term: FoldTiles) -> int:
-    return math.prod(map(sizes.typical, step_counts(term)))
+def _steps(term: FoldTiles, frame: Frame) -> float:
+    """For a fold that skips some, the mean over a sample of the blocks' tiles."""
+    if not term.live:
+        return math.prod(map(sizes.typical, step_counts(term)))
+    axes = [axis for axis, _ in frame.tile if any(axis in axes_in(gap) for gap in term.live)]
+    samples = []
+    for axis in axes:
+        size, tiles = frame.size(axis), -(-sizes.typical(axis.extent) // frame.size(axis))
+        starts = {(2 * n + 1) * tiles // (2 * SAMPLED_TILES) * size for n in range(SAMPLED_TILES)}
+        samples.append([(start, start + size - 1) for start in starts])
+    boxes = (dict(zip(axes, ends, strict=True)) for ends in itertools.product(*samples))
+    return statistics.fmean(sizes.typical(live_steps(term, box)[1]) for box in boxes)
 
 
 def _registers(block: Usage) -> int:
@@ -286,15 +299,15 @@ def _shared_store(term: Store, frame: Frame, parts: Sequence[Usage], total: Usag
     return total._replace(span=span, tensor=tensor, startup=startup)
 
 
-def _pipeline(term: Pipeline, step: Usage) -> Usage:
+def _pipeline(term: Pipeline, step: Usage, steps: float) -> Usage:
     stages = term.stages or 0
     if term.producer:
         # A stage is refilled only once the step after it has begun.
         span = max(step.span, step.busy, (step.startup + step.span) / (stages - 1)) + STEP_OVERHEAD
-        total = step._replace(span=span).times(_steps(term))
+        total = step._replace(span=span).times(steps)
     else:
         span = max(step.span + min(step.issue / 2, step.tensor), step.busy, step.startup / (stages - 1)) + BARRIER
-        total = step._replace(span=span, startup=0).times(_steps(term)).then(Usage(step.startup))
+        total = step._replace(span=span, startup=0).times(steps).then(Usage(step.startup))
     return total._replace(shared_bytes=step.shared_bytes * stages)
 
 
