@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from checking import assert_same, bf16, whole
+from test_chains import attend
 from test_derivations import distances, expand_square
 
 import rise
@@ -14,6 +15,7 @@ from rise.runtime.describe import describe
 from rise.strategies.derivation import Stage, replay
 from rise.strategies.lowering import Lowerer, Problem
 
+HALVES = np.float16, bf16
 HOPPER = target_named("sm_90")
 PROGRAMS = [
     (lambda a, b, c: (a @ b + c).clip(0), [whole((70, 136)), whole((136, 72)), whole(72)]),
@@ -44,6 +46,9 @@ PROGRAMS = [
     ),
     (distances, [whole((33, 64)), whole((24, 64))]),
     (lambda a: rise.i32(a) @ rise.i32(a.T), [whole((33, 64), np.uint8)]),
+    *((lambda x, a, b: np.tril(x @ a) @ b, [whole((40, 16), half)] + [whole((16, 16), half)] * 2) for half in HALVES),
+    # Weights of 0 and 1 are exact, whichever maximum they are taken from.
+    (lambda q, k, v: attend(1024 * q, k, v), [whole((33, 16)), whole((70, 16)), whole((70, 8))]),
 ]
 
 

@@ -73,6 +73,7 @@ def frames(term: Term, frame: Frame) -> list[Frame | None]:
             require(frame.level not in MATRIX_UNITS or not frame.sink, term, "is part of a fold's step")
             frame = _with_whole_axes(term, frame) if frame.level == "block" else frame
             bound = frame._replace(staged=0, gatherer=None, reduced=None)
+            bound = bound._replace(rows=(), live=()) if frame.level == "block" else bound
             return [*[bound] * len(binds), frame._replace(ahead="")]
         case Bind(variables, value) if frame.level in MATRIX_UNITS:
             is_tile = len(variables) == 1 and isinstance(value, Gen | Mma | Spread) and value.axes

@@ -51,7 +51,7 @@ def compute_fragment(kernel: Kernel, term: Term, scope: Scope) -> Fragment:
         case FoldTiles(state=state, init=FillFragment() as first, carried=carried):
             holder, (own, *rest) = holder_of(term, scope), items(first.body)
             registers = _filled(kernel, holder, own, "acc")
-            rows = {
+            rows: dict[Term, str] = {
                 x: spread_in_unit(kernel, Spread(term.rows, y), holder, scope)
                 for x, y in zip(carried, rest, strict=True)
             }

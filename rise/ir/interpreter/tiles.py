@@ -161,7 +161,7 @@ def _fold_tiles(term: FoldTiles, scope: Scope) -> Any:
 
 def _is_met(gap: Size, scope: Scope) -> bool:
     box = {axis: (scope.range(axis).start, scope.range(axis).stop - 1) for axis in axes_in(gap)}
-    return bool(scope[Idx(extreme_in(gap, box, True))].array.max() >= 0)
+    return bool(scope.run(Idx(extreme_in(gap, box, True))).array.max() >= 0)
 
 
 def _states(term: FoldTiles, state: Value, scope: Scope) -> list[tuple[Name, Value]]:

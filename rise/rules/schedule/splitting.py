@@ -21,6 +21,7 @@ from rise.rules.analysis import (
     longest,
     main_reduction,
     names_in,
+    outer_reductions,
     reduced_contraction,
     reuses_operands,
     unreduced_axes,
@@ -42,7 +43,7 @@ OPEN_ROW_PART, OPEN_COLUMN_PART = 16 * LONG_PART, LONG_PART
 @scheduling_rule(like(Gen, level="program"))
 def split_reduction(gen: Gen, target: Target) -> Iterator[Term]:
     """gen(I, C[red(K, x)]) = store t = gen(P, I, red(part P of K, x)); gen(I, C[red(P, t) + red(rest of K, x)])"""
-    for reduction in [] if scan_in(gen.body) else reductions_once(gen.body):
+    for reduction in [] if scan_in(gen.body) or _is_one_pass(gen) else reductions_once(gen.body):
         axes = tuple(axis for axis in gen.axes if axis in reduction.free)
         if len(reduction.axes) > 1 and main_reduction((*axes, *reduction.axes), reduction.body):
             # Each row of a contraction is a part.
@@ -53,6 +54,13 @@ def split_reduction(gen: Gen, target: Target) -> Iterator[Term]:
         if cuts := _useful_cuts(axes, reduction, target):
             yield from (_split(gen, axes, reduction, cut) for cut in cuts)
             return
+
+
+def _is_one_pass(gen: Gen) -> bool:
+    """Whether its product waits for a loop over other products. Apart from each other, the two have no schedule."""
+    product = main_reduction(gen.axes, gen.body)
+    inner = outer_reductions(product.body) if product else []
+    return any(loop in reductions_once(gen.body) and outer_reductions(loop.body) for loop in inner)
 
 
 class _Cut(NamedTuple):

@@ -69,6 +69,8 @@ def _element(read: Term, stages: Mapping[Term, Gen]) -> Term:
 def _summand(read: Term, name: str, along: Axis, stages: Mapping[Term, Gen]) -> Term | None:
     """If it reads a reduction by that operation over as many points, what that takes in at `along`."""
     loop = _element(read, stages)
+    if loop is not _bare(loop):
+        loop = _element(_bare(loop), stages)
     if type(loop) is not Red or commutative_name(loop.op) != name or along in loop.free:
         return None
     plain = [axis.extent for axis in loop.axes] == [along.extent] and loop.init is identity_of(
@@ -87,7 +89,8 @@ def _gathered(bind: Bind, stages: Mapping[Term, Gen], readers: Mapping[Name, lis
     if not isinstance(difference, Op) or difference.name != "subtract" or trips(product.axes) > LONGEST_FOLD:
         return {}
     scores, largest = difference.args
-    is_largest = _summand(_bare(largest), "maximum", along, stages) is _bare(scores)
+    loop = _element(_bare(largest), stages)
+    is_largest = type(loop) is Red and _summand(_bare(largest), "maximum", along, stages) is _bare(scores)
     if not is_largest or scores.type not in (F32, *HALVES) or not _rounds_alike(scores, largest, along, stages):
         return {}
     again = (Axis(f"{along.name} again", along.extent),)

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from rise.ir import sizes
 from rise.ir.build import inline_reads
 from rise.ir.indexed import Bind, Gen, Loop, Read, Red, Store
-from rise.ir.sizes import trips
-from rise.ir.terms import Name, Term
+from rise.ir.sizes import Size, trips
+from rise.ir.terms import Name, Term, Var
 from rise.ir.traverse import postorder
 from rise.ir.types import ScalarType
+from rise.rules.algebra.sums import factor_weights
 from rise.rules.analysis import (
     DEEPEST_TILE,
     feeding_products,
@@ -21,25 +23,29 @@ from rise.rules.analysis import (
     outer_reductions,
     reduced_contraction,
 )
+from rise.strategies.grouping.inlining import UNSTORABLE
 from rise.strategies.grouping.merging import MOST_REDUCTIONS
 
 # Reductions alone do not recompute a product with fewer elements, which the L2 cache can hold.
 CACHED_ELEMENTS = 1 << 23
 # A block takes a strip of rows through the whole loop. So a long loop needs enough strips to fill a device.
-FEWEST_ROWS, ROWS_TO_FILL, LONG_LOOP = 32, 4096, 4096
+FEWEST_ROWS, ROWS_TO_FILL, LONG_LOOP = 32, 4096, 512
+# Two products whose other sides add up to more are bound by arithmetic anyway, and are faster apart.
+THIN_SIDES = 384
 MOST_STAGES = 64
 
 
 def recompute_products(store: Store) -> Store:
     """`store` has no unused stage."""
-    binds: dict[Name, Bind] = {variable: bind for bind in store.binds for variable in bind.variables}
+    stages = (bind for bind in store.binds if is_pointwise(bind))
+    pointwise: dict[Term, Gen] = {x.variables[0]: x.value for x in stages if isinstance(x.value, Gen)}
     readers: dict[Name, list[Term]] = defaultdict(list)
     for term in store.children:
         for name in term.free:
             readers[name].append(term)
     changed: dict[Term, Gen] = {}
     for bind in store.binds:
-        if bind not in changed and (product := _as_product(bind, binds)):
+        if bind not in changed and (product := _as_product(bind, pointwise)):
             changed |= _inlined(bind, product, store.binds, readers, changed)
     return store.replace(binds=tuple(x.replace(value=changed[x]) if x in changed else x for x in store.binds))
 
@@ -54,14 +60,20 @@ def _expanded(stage: Gen, formulas: Mapping[Term, Gen]) -> Gen:
     return stage.replace(body=inline_reads(stage.body, formulas))
 
 
-def _as_product(bind: Bind, binds: Mapping[Name, Bind]) -> Gen | None:
-    """The stage with its summand written out, if that shows it to be a short product."""
+def _as_product(bind: Bind, pointwise: Mapping[Term, Gen]) -> Gen | None:
+    """The stage with its summand written out, if that shows it to be a short product, perhaps times a constant."""
     stage = bind.value
-    if not isinstance(stage, Gen) or type(stage.body) is not Red:
+    if not isinstance(stage, Gen) or type(stage.body) is not Red or trips(stage.body.axes) > DEEPEST_TILE:
         return None
-    if isinstance(summand := stage.body.body, Read) and summand.array in binds and is_pointwise(binds[summand.array]):
-        stage = _expanded(stage, {summand.array: binds[summand.array].value})
-    return stage if isinstance(stage.body, Red) and is_short_product(stage.axes, stage.body) else None
+    if isinstance(stage.body.body, Read):
+        stage = _one_level_down(stage, pointwise)
+    scaled = (stage.replace(body=x) for x in factor_weights.right(_one_level_down(stage, pointwise).body))
+    candidates = itertools.chain([stage], scaled)
+    return next((x for x in candidates if is_short_product(x.axes, outer_reductions(x.body)[0])), None)
+
+
+def _one_level_down(stage: Gen, pointwise: Mapping[Term, Gen]) -> Gen:
+    return _expanded(stage, {x: pointwise[x] for x in stage.free if isinstance(x, Var) and x in pointwise})
 
 
 def _inlined(
@@ -82,6 +94,7 @@ def _inlined(
     formulas: dict[Term, Gen] = {first.variables[0]: product}
     ends: dict[Term, Gen] = {}
     for bind in filter(reached.__contains__, binds):
+        assert isinstance(bind.value, Gen)
         stage = _expanded(changed.get(bind, bind.value), formulas)
         if is_pointwise(bind):
             formulas[bind.variables[0]] = stage
@@ -89,7 +102,9 @@ def _inlined(
             ends[bind] = stage
     fed = [stage for stage in ends.values() if is_fed(stage)]
     fits = len(ends) <= MOST_REDUCTIONS and all(stage in fed or _reduces_rows(stage) for stage in ends.values())
-    pays = fed or (len(ends) > 1 and trips(product.axes) > CACHED_ELEMENTS)
+    elements = trips(product.axes)
+    is_thin = bool(fed) and (_sides(fed[0]) <= THIN_SIDES or elements > UNSTORABLE)
+    pays = (fed or elements > CACHED_ELEMENTS) if len(ends) > 1 else is_thin
     return ends if fits and pays and all(map(_fills_a_device, ends.values())) else {}
 
 
@@ -98,9 +113,20 @@ def is_fed(stage: Gen) -> bool:
     step = stage.body
     if type(step) is not Red or not is_product_of_halves(stage.axes, step):
         return False
-    products = feeding_products(stage.axes, step)
-    columns = [axis for axis in stage.axes if not any(axis in axes for axes in products.values())]
-    return bool(products) and sizes.at_most(sizes.product(axis.extent for axis in columns), DEEPEST_TILE)
+    return bool(feeding_products(stage.axes, step)) and sizes.at_most(_columns(stage), DEEPEST_TILE)
+
+
+def _feeding(stage: Gen) -> Red:
+    assert isinstance(stage.body, Red)
+    return outer_reductions(stage.body.body)[0]
+
+
+def _columns(stage: Gen) -> Size:
+    return sizes.product(axis.extent for axis in stage.axes if axis not in _feeding(stage).free)
+
+
+def _sides(stage: Gen) -> int:
+    return sizes.typical(_columns(stage)) + trips(_feeding(stage).axes)
 
 
 def _reduces_rows(stage: Gen) -> bool:
@@ -110,9 +136,9 @@ def _reduces_rows(stage: Gen) -> bool:
 
 def _fills_a_device(stage: Gen) -> bool:
     assert isinstance(stage.body, Red)
-    product, steps = outer_reductions(stage.body.body)[0], stage.body.axes
+    product, steps = _feeding(stage), stage.body.axes
     rows = [axis for axis in stage.axes if axis in product.free]
     along = [part for part in operands((*rows, *steps), product) if not part.free.isdisjoint(steps)]
     shared = [axis for axis in rows if not any(axis in part.free for part in along)]
     tall = any(trips((axis,)) >= FEWEST_ROWS for axis in shared)
-    return tall and (trips(rows) >= ROWS_TO_FILL or trips(steps) <= LONG_LOOP)
+    return tall and (trips(rows) >= min(ROWS_TO_FILL, trips(steps)) or trips(steps) <= LONG_LOOP)

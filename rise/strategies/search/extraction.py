@@ -168,7 +168,7 @@ class Extractor:
             return
         if aim.room:
             aim = aim._replace(room=aim.room - own_shared_bytes(sized, frame))
-        options = []
+        options: list[list[Choice]] = []
         if not all(n in inner or fits(node.children[n], part) for n, part in way.children.items()):
             return
         for position, place in inner.items():

@@ -29,6 +29,8 @@ class Aim(NamedTuple):
     is_square: bool = False
     is_fed: bool = False
     """Whether the product takes an operand from others, in registers."""
+    skips: bool = False
+    """Whether its fold is to skip idle steps. Such a product loses nothing by that, as it has no cluster."""
 
     @property
     def family(self) -> tuple[Any, ...]:

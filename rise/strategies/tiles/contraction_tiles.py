@@ -110,10 +110,13 @@ def _fed_blocks(axes: tuple[Axis, ...], aim: Aim, target: Target) -> Iterator[Pr
     width = -(-extent_of(columns) // (16 * parts)) * 16
     heights = ((128, 2), (192, 3), (64, 1)) if threads == WARPGROUP else ((128, 8), (128, 4), (64, 4), (16, 1))
     fitting = [(height, units) for height, units in heights if height < 2 * max(extent_of(rows), strip)]
-    for (height, units), blocks in itertools.product(fitting, (1, 2)):
+    for height, units in fitting:
+        blocks = 2 if units * threads <= 2 * WARPGROUP and width <= WIDEST_FED // 2 else 1
         shape = tuple({rows: height, columns: width}.get(axis, 1) for axis in axes)
-        tunables = {"sizes": shape, "threads": units * threads, "resident": blocks * (threads == WARPGROUP), "band": 1}
-        yield tunables, aim._replace(room=usable_shared_bytes(target, blocks), width=width)
+        tunables = {"sizes": shape, "threads": units * threads, "band": 1}
+        for sharing in range(blocks, 0, -1):
+            resident = {"resident": sharing * (threads == WARPGROUP)}
+            yield tunables | resident, aim._replace(room=usable_shared_bytes(target, sharing), width=width)
 
 
 @lru_cache(maxsize=64)
@@ -179,12 +182,14 @@ def _runs(term: MapAt, shape: Shape) -> Shape:
 
 
 def fold_steps(term: FoldTiles, aim: Aim) -> list[Shape]:
-    """A cache line of the depth, or all of it. Where registers limit a step, also twice and half that."""
+    """A cache line of the depth, or all of it. Where registers limit a step, also twice or half that."""
     if aim.primitive:
         depth, width, multiple = aim.roles[2], aim.primitive.operand_bytes, aim.primitive.depth
     else:
         width = max((scalar_of(read.type).bytes for read in reads_in(term, "global")), default=4)
         depth, width, multiple = longest(term.axes), max(width, 2), CHUNK // width
-    whole, lines = -(-extent_of(depth) // multiple) * multiple, (2 * LINE, LINE, LINE // 2) if aim.is_fed else (LINE,)
+    whole, lines = -(-extent_of(depth) // multiple) * multiple, [LINE]
+    if aim.is_fed:
+        lines = [2 * LINE, LINE] if aim.width <= WIDEST_FED // 2 else [LINE, LINE // 2]
     lengths = dict.fromkeys(min(size // width, whole) for size in lines)
     return [tuple(length if axis is depth else 1 for axis in term.axes) for length in lengths]

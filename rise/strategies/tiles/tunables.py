@@ -71,6 +71,8 @@ def proposals(term: Term, frame: Frame, aim: Aim) -> list[Tunables]:
             return []
         case MapTeams():
             return [dict(aim.inside)] * bool(aim.inside)
+        case FoldTiles(live=()) if aim.skips:
+            return []
         case FoldTiles():
             return [{"sizes": step} for step in fold_steps(term, aim)] if aim.fragment else []
         case ReduceFragment():
@@ -114,9 +116,11 @@ def block_proposals(term: MapBlocks, frame: Frame, below: list[Term], breadth: i
     target, sums = frame.target, 1 + any(isinstance(part, AddFragment) for part in below)
     reduced = tuple({part.reduced for part in below if isinstance(part, ReduceFragment)})
     written = (part for part in below if isinstance(part, Mma) and set(part.axes) <= {*term.axes, *reduced})
+    skips = any(isinstance(part, FoldTiles) and part.live for part in below)
     products = {(part.primitive, part.roles, is_held(part.a)): part for part in written}
     for product in sorted(products.values(), key=speed, reverse=True):
-        yield from product_blocks(term.axes, product, sums, target, breadth)
+        for proposed, aim in product_blocks(term.axes, product, sums, target, breadth):
+            yield proposed, aim._replace(skips=skips and aim.is_fed)
     if any(isinstance(part, FoldTiles) for part in below):
         yield from register_blocks(term.axes, term.axes + reduced, target, is_wide)
     teams = [part for part in below if isinstance(part, Spread | Sweep) and part.axes == term.axes]
