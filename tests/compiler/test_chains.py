@@ -10,6 +10,7 @@ from test_nvcc import nvcc_report
 
 import rise
 from rise import f32
+from rise.strategies import contains, saturate
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
@@ -114,3 +115,20 @@ def test_attention_neither_spills_nor_serialises(target, width, tmp_path):
     kernel = plain(causal).compile(*[rise.Array((4, 16, 2048, width), bf16)] * 3, target=target)
     report = nvcc_report(kernel, tmp_path)
     assert set(re.findall(r"(\d+) bytes (?:spill|stack)", report)) == {"0"} and "Performance Loss" not in report
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong", "refusal"),
+    [
+        (r"_from_registers", "", "cannot take an accumulator"),
+        (r"held\[i, (\w+)\]", r"held[i, 127 - \1]", "only its own elements"),
+        (r"live=\[i - (\w+)\]", r"live=[i - 2 * \1]", "step by 1"),
+        (r"band=1", "band=1, cluster=[2, 1]", "cluster"),
+    ],
+)
+def test_an_edited_chain_that_cannot_run_is_refused(right, wrong, refusal):
+    program, like = plain(causal), [rise.Array((128, 32), np.float16)] * 3
+    text = str(program.compile(*like, target="sm_90", strategy=saturate(sketch=contains("pipeline"))).term)
+    assert re.search(right, text)
+    with pytest.raises(rise.RiseError, match=refusal):
+        program.compile(*like, target="sm_90", strategy=re.sub(right, wrong, text))
