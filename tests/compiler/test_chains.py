@@ -10,7 +10,6 @@ from test_nvcc import nvcc_report
 
 import rise
 from rise import f32
-from rise.strategies import contains, saturate
 
 needs_nvcc = pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 
@@ -82,6 +81,17 @@ def test_rows_without_a_finite_score_are_nan_and_spoil_no_other():
     assert_same(plain(late)(q, k, v), expected, 2e-3)
 
 
+def test_large_values_do_not_overflow_before_the_division():
+    q, k, v = np.ones((64, 32), bf16), np.ones((256, 32), bf16), np.full((256, 32), 2e38, bf16)
+    assert_same(plain(attend)(q, k, v), v[:64].astype("f4"), 1e-6)
+
+
+@pytest.mark.parametrize(("function", "columns"), [(attend, 1), (lambda *args: attend(*args)[..., 0], 64)])
+def test_one_column_of_attention_keeps_its_scores_on_tensor_cores(function, columns):
+    like = [rise.Array((8, 1024, width), np.float16) for width in (64, 64, columns)]
+    assert plain(function).compile(*like, target="sm_90").features["operations"] < 100 * 8 * 1024**2
+
+
 def test_a_causal_mask_does_about_half_the_work():
     like = [rise.Array((2, 4096, 64), bf16)] * 3
     full, half = (plain(f).compile(*like, target="sm_90").features["tensor_operations"] for f in (attend, causal))
@@ -127,8 +137,8 @@ def test_attention_neither_spills_nor_serialises(target, width, tmp_path):
     ],
 )
 def test_an_edited_chain_that_cannot_run_is_refused(right, wrong, refusal):
-    program, like = plain(causal), [rise.Array((128, 32), np.float16)] * 3
-    text = str(program.compile(*like, target="sm_90", strategy=saturate(sketch=contains("pipeline"))).term)
+    program, like = plain(causal), [rise.Array((32768, 32), np.float16)] * 3
+    text = str(program.compile(*like, target="sm_90").term)
     assert re.search(right, text)
     with pytest.raises(rise.RiseError, match=refusal):
         program.compile(*like, target="sm_90", strategy=re.sub(right, wrong, text))

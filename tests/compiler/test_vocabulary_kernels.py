@@ -30,7 +30,7 @@ def test_a_workload(name, xp):
 
 
 def test_an_activation_between_products_is_the_first_ones_epilogue():
-    args = whole((256, 64)), whole((64, 128)), whole((128, 64))
+    args = whole((256, 320)), whole((320, 128)), whole((128, 64))
     (kernel, *_) = check_variants(lambda x, w, v: (x @ w).clip(0, 3) @ v, *args, limit=1)
     assert len(kernel.launches) == 2 and "repack" not in rules_in(kernel)
 

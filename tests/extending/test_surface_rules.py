@@ -235,9 +235,9 @@ def test_a_rule_that_keeps_growing_is_named_and_does_no_harm():
 
 
 def test_editing_a_rule_changes_its_kernels():
-    program, x = rise.program(lambda x: x / 4), normal(10)
-    for right, text in [(lambda x: x * 0.25, "0.25"), (lambda x: x * 0.5 * 0.5, "0.5")]:
-        edition = rise.rule((), name="quarter")(lambda x, right=right: (x / 4, right(x)))
+    program, x = rise.program(lambda x: x / 5), normal(10)
+    for right, text in [(lambda x: x * 0.2, "0.2"), (lambda x: x * 0.4 * 0.5, "0.4")]:
+        edition = rise.rule((), name="fifth")(lambda x, right=right: (x / 5, right(x)))
         assert text in program.compile(x, rules=[edition]).source
 
 

@@ -35,11 +35,11 @@ def taps(x, weights):
 
 
 def index(like, length):
-    return (np if isinstance(like, np.ndarray) else rise).arange(length)
+    return (rise if rise.is_traced(like) else np).arange(length)
 
 
 def put(x, place, value):
-    if not isinstance(x, np.ndarray):
+    if rise.is_traced(x):
         return x.at[place].set(value)
     x = x.copy()
     x[place] = value
@@ -47,13 +47,13 @@ def put(x, place, value):
 
 
 def iterate(f, state, times):
-    if not isinstance(state[0], np.ndarray):
+    if rise.is_traced(state[0]):
         return rise.iterate(f, state, times)
     return reduce(lambda s, _: f(s), range(times), state)
 
 
 def scatter(op, bins, at, values):
-    if not isinstance(values, np.ndarray):
+    if rise.is_traced(values):
         return rise.scatter(op, rise.zeros(bins, values.dtype), at, values)
     op.at(base := np.zeros(bins, values.dtype), at, values)
     return base
@@ -61,7 +61,7 @@ def scatter(op, bins, at, values):
 
 def affine(pattern, a, b):
     """The offsets of the maps `x -> a * x + b` composed along the last axis, which does not commute."""
-    if isinstance(a, np.ndarray):
+    if not rise.is_traced(a):
         scales = np.cumprod(a, -1, a.dtype)  # Each factor is its own inverse.
         totals = scales * np.cumsum(scales * b, -1, a.dtype)
         return totals if pattern == "scan" else totals[..., -1]

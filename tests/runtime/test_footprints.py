@@ -117,7 +117,7 @@ UNBOUNDED = {
     "length": lambda x: x * x.shape[0],
     "length ": lambda x: x * len(x),
     "length  ": lambda x: x + IMAGE,
-    "special": lambda x: x + isinstance(x.shape[0], int),
+    "special": lambda x: x + rise.is_traced(x.shape[0]),
     "computed": lambda x: x[x[:, 0] % 3],
     "reduces ": lambda x: rise.iterate(jacobi, x, 3, until=lambda u: u.max() < 5),
     "scatters": lambda x: rise.scatter(np.add, x, x[:, 0] % 3, x),

@@ -20,4 +20,4 @@ def test_a_wheel_holds_every_file_of_the_package(tmp_path):
         packed = {name for name in wheel.namelist() if name.startswith("rise/")}
         metadata = {Path(name).name: wheel.read(name) for name in set(wheel.namelist()) - packed}
     assert packed == wanted and "rise/py.typed" in packed
-    assert b"rise = rise.command:main" in metadata["entry_points.txt"] and b"MIT" in metadata["LICENSE"]
+    assert b"rise = rise.tools.command:main" in metadata["entry_points.txt"] and b"MIT" in metadata["LICENSE"]

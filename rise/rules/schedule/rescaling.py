@@ -11,7 +11,7 @@ from rise.ir.build import at_axes, commutative_name, instantiate, items, op, rep
 from rise.ir.indexed import Bind, Gen, Read, Red, Store, over
 from rise.ir.lowered import FillFragment, FoldTiles, MapFragment, Spread
 from rise.ir.sizes import Axis, trips
-from rise.ir.terms import Cast, Op, Term, Tuple, Var, const
+from rise.ir.terms import Cast, Const, Op, Term, Tuple, Var, const
 from rise.ir.traverse import postorder
 from rise.ir.types import F32, Memory, TupleType
 from rise.rules.analysis import is_accumulating, main_reduction, names_in, outer_reductions
@@ -22,12 +22,13 @@ _REGISTERS = Memory("registers")
 
 
 class _Dependent(NamedTuple):
-    """A `product` and perhaps a plain sum, whose terms are proportional to `weight`, which is `exp(x - top)`."""
+    """A `product` and perhaps a plain sum, with terms proportional to `weight`, which is `scale * exp(x - top)`."""
 
     product: Red
     top: Red
     sums: tuple[Red, ...]
     weight: Term
+    scale: float
 
 
 def _dependent(gen: Gen) -> _Dependent | None:
@@ -38,13 +39,19 @@ def _dependent(gen: Gen) -> _Dependent | None:
     alike = len(tops) == len(product.axes) == 1 and [x.extent for x in tops[0].axes] == [product.axes[0].extent]
     if not alike or tops[0].init is not const(-math.inf, F32) or product.init is not const(0, F32):
         return None
-    weight = Op("exp", (Op("subtract", (_over(product, tops[0]).body, tops[0])),))
-    total = product.replace(body=weight)
     factors = product.body.args if isinstance(product.body, Op) and product.body.name == "multiply" else ()
-    weighted = [factor for factor in factors if tops[0] in postorder(factor)]
-    if [_uncast(factor) for factor in weighted] != [weight]:
+    weights = [_uncast(factor) for factor in factors if tops[0] in postorder(factor)]
+    match weights:
+        case [Op("rounded", (Op("multiply", (exponential, Const() as constant)),))] if constant.value > 0:
+            scale = float(constant.value)
+        case [exponential]:
+            scale = 1
+        case _:
+            return None
+    if exponential is not Op("exp", (Op("subtract", (_over(product, tops[0]).body, tops[0])),)):
         return None
-    return _Dependent(product, tops[0], (total,) * (total in outer_reductions(gen.body)), weight)
+    total = product.replace(body=weights[0])
+    return _Dependent(product, tops[0], (total,) * (total in outer_reductions(gen.body)), weights[0], scale)
 
 
 def _over(product: Red, loop: Red) -> Red:
@@ -79,7 +86,7 @@ def rescale(gen: Gen) -> Iterator[Term]:
     found = None if is_accumulating(gen) else _dependent(gen)
     if not found or items(gen.body) != (found.product, found.top, *found.sums):
         return
-    (product, top, sums, weight), taken = found, names_in(gen)
+    (product, top, sums, weight, scale), taken = found, names_in(gen)
     rows = tuple(axis for axis in gen.axes if axis in top.free or axis.extent == 1)
     if len(rows) == len(gen.axes) or not 0 < trips(product.axes) <= LONGEST_FOLD:
         return
@@ -92,7 +99,7 @@ def rescale(gen: Gen) -> Iterator[Term]:
     new_top, nothing = op("maximum", old_top, top), const(-math.inf, F32)
     # While a row has only -inf, its weights are 0, not exp(-inf - -inf).
     shift = op("where", op("equal", new_top, nothing), const(0, F32), new_top)
-    factor, weights = _exp(old_top, shift), {weight: _exp(top.body, shift)}
+    factor, weights = _exp(old_top, shift), {weight: _exp(top.body, shift, scale)}
     step = Tuple(
         (
             replace(product, weights).replace(init=op("multiply", Read(state, at_axes(gen.axes)), factor)),
@@ -111,9 +118,10 @@ def rescale(gen: Gen) -> Iterator[Term]:
     yield MapFragment(gen.axes, totals, Tuple((undefined[0], last_top, *undefined[1:])), fold)
 
 
-def _exp(value: Term, shift: Term) -> Term:
+def _exp(value: Term, shift: Term, scale: float = 1) -> Term:
     """The difference comes first, so that it is exactly 0 at the maximum."""
-    return op("exp2_flushed", op("multiply", op("subtract", value, shift), const(math.log2(math.e), F32)))
+    exponent = op("multiply", op("subtract", value, shift), const(math.log2(math.e), F32))
+    return op("exp2_flushed", exponent if scale == 1 else op("add", exponent, const(math.log2(scale), F32)))
 
 
 @scheduling_rule(like(Gen, fragment=True, body=like(Tuple)))

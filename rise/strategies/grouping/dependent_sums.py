@@ -13,8 +13,8 @@ from rise.ir.analysis.accesses import reads_in
 from rise.ir.build import at_axes, cast, commutative_name, identity_of, inline_reads, instantiate, operator_of, replace
 from rise.ir.indexed import Bind, Gen, Read, Red, Store
 from rise.ir.sizes import Axis, trips
-from rise.ir.terms import Cast, Const, Name, Op, Term
-from rise.ir.types import F32, HALVES, scalar_of, shape_of
+from rise.ir.terms import Cast, Const, Name, Op, Term, const
+from rise.ir.types import BF16, F32, HALVES, scalar_of, shape_of
 from rise.rules.analysis import operands, outer_reductions
 from rise.rules.schedule.folding import LONGEST_FOLD
 from rise.strategies.grouping.recomputing import is_fed, is_pointwise
@@ -97,6 +97,9 @@ def _gathered(bind: Bind, stages: Mapping[Term, Gen], readers: Mapping[Name, lis
     each = instantiate(cast(scores, F32), product.axes, at_axes(again))
     top = Red(operator_of("maximum", F32), again, each, identity_of("maximum", F32))
     weight = Op("exp", (Op("subtract", (cast(scores, F32), top)),))
+    if divisor is not None and weights.type is BF16:
+        # Weights that add up to at most 1 cannot make the product overflow before it is divided.
+        weight = Op("rounded", (Op("multiply", (weight, const(1 / LONGEST_FOLD, F32))),))
     total, product = product.replace(body=weight), replace(product, {weights: cast(weight, scalar_of(weights.type))})
     if divisor is not None:
         is_sum = _summand(divisor, "add", along, stages) is numerator

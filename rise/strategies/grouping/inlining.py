@@ -21,6 +21,7 @@ from rise.ir.sizes import Axis, Size, product, trips
 from rise.ir.terms import Name, Op, Term, Var
 from rise.ir.traverse import needs, postorder
 from rise.ir.types import ArrayType, scalar_of, shape_of, typical_elements
+from rise.rules.analysis import main_reduction, outer_reductions
 from rise.strategies.grouping.merging import MOST_REDUCTIONS
 from rise.strategies.grouping.scan_placing import aligned_scan
 
@@ -205,6 +206,10 @@ class _Inlining:
         """Whether the rules can schedule the stage's loop where it is read."""
         kernel, row = access.kernel, self._row(stage, variable, access.read.indices)
         if self.computed_once[variable].is_nested and row is None and (access.inner or kernel.loops):
+            return False
+        last = main_reduction(stage.axes, stage.body)
+        if last and outer_reductions(last.body) and trips(kernel.axes) < _elements(variable):
+            # A slice of a chain of products may lack the rows or the columns that its schedule needs.
             return False
         if scan := scan_in(stage.body):
             placed = instantiate(scan, stage.axes, access.read.indices)

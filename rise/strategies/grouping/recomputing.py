@@ -113,7 +113,7 @@ def is_fed(stage: Gen) -> bool:
     step = stage.body
     if type(step) is not Red or not is_product_of_halves(stage.axes, step):
         return False
-    return bool(feeding_products(stage.axes, step)) and sizes.at_most(_columns(stage), DEEPEST_TILE)
+    return bool(feeding_products(stage.axes, step)) and sizes.within(_columns(stage) - 2, DEEPEST_TILE - 1)
 
 
 def _feeding(stage: Gen) -> Red:
@@ -141,4 +141,5 @@ def _fills_a_device(stage: Gen) -> bool:
     along = [part for part in operands((*rows, *steps), product) if not part.free.isdisjoint(steps)]
     shared = [axis for axis in rows if not any(axis in part.free for part in along)]
     tall = any(trips((axis,)) >= FEWEST_ROWS for axis in shared)
-    return tall and (trips(rows) >= min(ROWS_TO_FILL, trips(steps)) or trips(steps) <= LONG_LOOP)
+    is_brief = trips(steps) <= LONG_LOOP or trips((*steps, *product.axes)) <= LONG_LOOP * DEEPEST_TILE // 2
+    return tall and (trips(rows) >= ROWS_TO_FILL or is_brief)

@@ -111,7 +111,8 @@ def _fed_blocks(axes: tuple[Axis, ...], aim: Aim, target: Target) -> Iterator[Pr
     heights = ((128, 2), (192, 3), (64, 1)) if threads == WARPGROUP else ((128, 8), (128, 4), (64, 4), (16, 1))
     fitting = [(height, units) for height, units in heights if height < 2 * max(extent_of(rows), strip)]
     for height, units in fitting:
-        blocks = 2 if units * threads <= 2 * WARPGROUP and width <= WIDEST_FED // 2 else 1
+        # Two larger blocks would leave each thread 128 registers, in which ptxas spills.
+        blocks = 2 if units * threads <= WARPGROUP and width <= WIDEST_FED // 2 else 1
         shape = tuple({rows: height, columns: width}.get(axis, 1) for axis in axes)
         tunables = {"sizes": shape, "threads": units * threads, "band": 1}
         for sharing in range(blocks, 0, -1):
