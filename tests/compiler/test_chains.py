@@ -142,3 +142,16 @@ def test_an_edited_chain_that_cannot_run_is_refused(right, wrong, refusal):
     assert re.search(right, text)
     with pytest.raises(rise.RiseError, match=refusal):
         program.compile(*like, target="sm_90", strategy=re.sub(right, wrong, text))
+
+
+@pytest.mark.parametrize("dtype", [np.float16, bf16])
+def test_every_half_is_divided_by_a_constant_as_in_numpy(dtype):
+    def quotients(x):
+        return tuple(x / dtype(divisor) for divisor in (128**0.5, 3, -8, 10, 1e-7, 0, np.inf))
+
+    x = np.arange(1 << 16, dtype=np.uint16).view(dtype)
+    kernel = rise.program(quotients).compile(x)
+    with np.errstate(all="ignore"):
+        for found, expected in zip(kernel(x), quotients(x), strict=True):
+            np.testing.assert_array_equal(found.astype("f4"), expected.astype("f4"))
+    assert rise.program(lambda x: x / 128**0.5).compile(x).features["operations"] <= 3 * len(x)

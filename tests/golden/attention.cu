@@ -179,7 +179,7 @@ extern "C" __global__ void __launch_bounds__(512, 1) compute_out(
           #pragma unroll
           for (int e = 0; e < 2; e++) {
             const f16 v = to_f16(part[run * 2 + e]);
-            const f16 v1 = to_f16(to_f32(v) / to_f32(f16{0x49a8}));
+            const f16 v1 = to_f16(__fmul_rn(to_f32(v), 0.08839779f));
             const f32 v2 = to_f32(v1);
             values[run * 2 + e] = v2;
           }

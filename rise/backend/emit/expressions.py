@@ -16,6 +16,7 @@ from rise.hardware.declarations import ThreadPrimitive
 from rise.ir import sizes
 from rise.ir.analysis.accesses import memory_of, space_of
 from rise.ir.analysis.operators import in_order
+from rise.ir.analysis.reciprocals import reciprocal_in
 from rise.ir.analysis.rounding import fused_place, fused_places
 from rise.ir.analysis.stencils import LOCAL
 from rise.ir.analysis.work import work_of
@@ -26,7 +27,7 @@ from rise.ir.indexed import Loop, Read, Red
 from rise.ir.sizes import Axis, Size
 from rise.ir.terms import Cast, Const, Get, Idx, Lambda, Op, Term, Tuple, Var, const
 from rise.ir.traverse import needs, postorder
-from rise.ir.types import BOOL, ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
+from rise.ir.types import BOOL, F32, ScalarType, Type, leaf_types, leaves_of_item, scalar_of, shape_of
 
 # A float sum of more terms than this is added up in blocks of that many, so that its total does not stall.
 SUM_BLOCK = 4096
@@ -118,6 +119,11 @@ class Expressions:
             case Op(name, args) if (place := fused_place(term)) is not None:
                 signs = ("-" if name == "subtract" and n else "" for n in (place, 1 - place))
                 return [self._multiply_add(args[place], self.value(args[1 - place]), *signs)]
+            case Op(_, (half, _)) if reciprocal := reciprocal_in(term):
+                scalar = scalar_of(term.type)
+                factors = [scalars.cast(self.value(half), scalar, F32), scalars.literal(reciprocal)]
+                product = scalars.operation("multiply", [F32, F32], factors)
+                return [self.named(scalar, scalars.cast(product, F32, scalar))]
             case Op():
                 return [self._operation(term)]
             case Cast(value, to):

@@ -9,6 +9,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from rise.ir.analysis.reciprocals import reciprocal_in
 from rise.ir.analysis.rounding import fused_place
 from rise.ir.calls import Call, Part, Word
 from rise.ir.terms import Cast, Const, Op, Term
@@ -63,6 +64,8 @@ _IN_PAIRS = ("add", "subtract", "multiply", "minimum", "maximum")
 def work_of(term: Term) -> Work:
     """Without its operands'. A product counts apart from the sum that takes it."""
     match term:
+        case Op() if reciprocal_in(term):
+            return Work(2.5)
         case Op("divide", (_, Const() as divisor)) if abs(math.frexp(divisor.value)[0]) == 0.5:
             # A power of two has an exact reciprocal, by which nvcc multiplies.
             return _operation("multiply", divisor.scalar, True)
