@@ -13,7 +13,7 @@ from rise.ir.lowered import FillFragment, FoldTiles, MapFragment, Spread
 from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Cast, Const, Op, Term, Tuple, Var, const
 from rise.ir.traverse import postorder
-from rise.ir.types import F32, Memory, TupleType
+from rise.ir.types import F32, Memory
 from rise.rules.analysis import is_accumulating, main_reduction, names_in, outer_reductions
 from rise.rules.rule import like, scheduling_rule
 from rise.rules.schedule.folding import LONGEST_FOLD
@@ -150,7 +150,6 @@ def spread_rows(gen: Gen) -> Iterator[Term]:
     element = Var(unused_name("element", taken), step.type)
     first = MapFragment(gen.axes, element, replace(step.init, reads | {state: element}), state.array)
     product = gen.replace(body=step.replace(body=replace(step.body, reads), init=Read(first, at_axes(gen.axes))))
-    assert isinstance(gen.body.type, TupleType)
     yield Store(tuple(binds), MapFragment(gen.axes, element, replace(Tuple((element, *carried)), reads), product))
 
 

@@ -13,6 +13,7 @@ from rise.ir.sizes import Axis, trips
 from rise.ir.terms import Term, Var
 from rise.ir.types import shape_of, typical_elements
 from rise.rules.analysis import contraction_in
+from rise.strategies.grouping.merging import readers_of
 
 # A shorter axis does not fill a sector.
 SHORTEST_ROW = 8
@@ -21,14 +22,11 @@ SHORTEST_ROW = 8
 def reorder_axes(store: Store, reasons: dict[Any, list[str]], stored: dict[Any, str]) -> Store:
     """The notes on an array that is reordered move to its new variable."""
     binds, moved = [], dict[Term, Gen]()
-    readers: dict[object, list[Term]] = {}
-    for term in store.children:
-        for name in term.free:
-            readers.setdefault(name, []).append(term.value if isinstance(term, Bind) else term)
+    readers = readers_of(store)
     for bind in store.binds:
         if not moved.keys().isdisjoint(bind.free):
             bind = bind.replace(value=inline_reads(bind.value, moved))
-        own = [reader for variable in bind.variables for reader in readers.get(variable, ())]
+        own = [x.value if isinstance(x, Bind) else x for variable in bind.variables for x in readers[variable]]
         if isinstance(gen := bind.value, Gen) and (last := _better_last(gen, bind.variables, own)) is not None:
             order = [*(n for n in range(len(gen.axes)) if n != last), last]
             axes, before = tuple(gen.axes[n] for n in order), bind.variables

@@ -6,7 +6,6 @@ the scores on, everything but the weights themselves is in f32.
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 
 from rise.ir.analysis.accesses import reads_in
@@ -17,6 +16,7 @@ from rise.ir.terms import Cast, Const, Name, Op, Term, const
 from rise.ir.types import BF16, F32, HALVES, scalar_of, shape_of
 from rise.rules.analysis import operands, outer_reductions
 from rise.rules.schedule.folding import LONGEST_FOLD
+from rise.strategies.grouping.merging import readers_of
 from rise.strategies.grouping.recomputing import is_fed, is_pointwise
 
 # How many pointwise stages after a product are searched for a division by the sum.
@@ -28,10 +28,7 @@ def gather_dependent_sums(store: Store) -> Store:
     if not products:
         return store
     stages: dict[Term, Gen] = {x.variables[0]: x.value for x in store.binds if isinstance(x.value, Gen)}
-    readers: dict[Name, list[Term]] = defaultdict(list)
-    for term in store.children:
-        for name in term.free:
-            readers[name].append(term)
+    readers = readers_of(store)
     changed: dict[Term, Gen] = {}
     for bind in products:
         changed |= _gathered(bind, stages, readers)

@@ -13,7 +13,7 @@ from rise.ir.analysis.rounding import rounded
 from rise.ir.build import as_one, at_axes, instantiate, items, replace, size_of
 from rise.ir.indexed import Bind, Gen, Prefix, Read, Red, Store
 from rise.ir.sizes import Axis, trips
-from rise.ir.terms import Term, Var, free_in
+from rise.ir.terms import Name, Term, Var, free_in
 from rise.ir.traverse import postorder
 from rise.ir.types import ArrayType, typical_elements
 from rise.rules.analysis import main_reduction, reduced_contraction
@@ -32,6 +32,15 @@ def merge_reductions(store: Store) -> Store:
     for members in _siblings(binds, stages):
         stages.update(dict.fromkeys((merged := _as_one(members)).variables, merged))
     return in_order(store, binds, stages)
+
+
+def readers_of(store: Store) -> dict[Name, list[Term]]:
+    """For each name, the stages that use it, and the store's body if that does."""
+    readers: dict[Name, list[Term]] = defaultdict(list)
+    for term in store.children:
+        for name in term.free:
+            readers[name].append(term)
+    return readers
 
 
 def in_order(store: Store, binds: Sequence[Bind], stages: Mapping[Any, Bind]) -> Store:

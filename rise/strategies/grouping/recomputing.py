@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from rise.ir import sizes
 from rise.ir.build import inline_reads
 from rise.ir.indexed import Bind, Gen, Loop, Read, Red, Store
 from rise.ir.sizes import Size, trips
-from rise.ir.terms import Name, Term, Var
+from rise.ir.terms import Name, Term
 from rise.ir.traverse import postorder
 from rise.ir.types import ScalarType
 from rise.rules.algebra.sums import factor_weights
@@ -24,7 +23,7 @@ from rise.rules.analysis import (
     reduced_contraction,
 )
 from rise.strategies.grouping.inlining import UNSTORABLE
-from rise.strategies.grouping.merging import MOST_REDUCTIONS
+from rise.strategies.grouping.merging import MOST_REDUCTIONS, readers_of
 
 # Reductions alone do not recompute a product with fewer elements, which the L2 cache can hold.
 CACHED_ELEMENTS = 1 << 23
@@ -39,10 +38,7 @@ def recompute_products(store: Store) -> Store:
     """`store` has no unused stage."""
     stages = (bind for bind in store.binds if is_pointwise(bind))
     pointwise: dict[Term, Gen] = {x.variables[0]: x.value for x in stages if isinstance(x.value, Gen)}
-    readers: dict[Name, list[Term]] = defaultdict(list)
-    for term in store.children:
-        for name in term.free:
-            readers[name].append(term)
+    readers = readers_of(store)
     changed: dict[Term, Gen] = {}
     for bind in store.binds:
         if bind not in changed and (product := _as_product(bind, pointwise)):
@@ -66,14 +62,10 @@ def _as_product(bind: Bind, pointwise: Mapping[Term, Gen]) -> Gen | None:
     if not isinstance(stage, Gen) or type(stage.body) is not Red or trips(stage.body.axes) > DEEPEST_TILE:
         return None
     if isinstance(stage.body.body, Read):
-        stage = _one_level_down(stage, pointwise)
-    scaled = (stage.replace(body=x) for x in factor_weights.right(_one_level_down(stage, pointwise).body))
+        stage = _expanded(stage, pointwise)
+    scaled = (stage.replace(body=x) for x in factor_weights.right(_expanded(stage, pointwise).body))
     candidates = itertools.chain([stage], scaled)
     return next((x for x in candidates if is_short_product(x.axes, outer_reductions(x.body)[0])), None)
-
-
-def _one_level_down(stage: Gen, pointwise: Mapping[Term, Gen]) -> Gen:
-    return _expanded(stage, {x: pointwise[x] for x in stage.free if isinstance(x, Var) and x in pointwise})
 
 
 def _inlined(

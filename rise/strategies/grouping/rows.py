@@ -6,7 +6,6 @@ That covers a normalisation that also returns its statistics, and one whose rows
 from __future__ import annotations
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,7 +20,7 @@ from rise.ir.terms import Name, Term, Var
 from rise.ir.types import shape_of
 from rise.rules.analysis import contraction_in
 from rise.rules.schedule.teams import LONGEST_KEPT
-from rise.strategies.grouping.merging import MOST_RESULTS, STAGES_BACK, in_order, merge_kernels
+from rise.strategies.grouping.merging import MOST_RESULTS, STAGES_BACK, in_order, merge_kernels, readers_of
 
 # Fewer rows than this cannot fill a device, so if they are long, their reductions take a launch of their own anyway.
 FEWEST_ROWS = 64
@@ -62,10 +61,7 @@ def _is_whole(each: _Pass, kernel: Bind | None) -> bool:
 
 def _passes(store: Store) -> Iterator[_Pass]:
     kernels = [bind for bind in store.binds if isinstance(bind.value, Gen) and _is_plain(bind.value)]
-    readers: dict[Name, list[Term]] = defaultdict(list)
-    for term in store.children:
-        for name in term.free:
-            readers[name].append(term)
+    readers = readers_of(store)
     taken: set[Bind] = set()
     for position, seed in enumerate(kernels):
         near = [x for x in kernels[max(position - STAGES_BACK, 0) : position + STAGES_BACK] if x not in taken]
