@@ -1,6 +1,6 @@
 """The terms that tracing builds, symbolic sizes, and what tracing costs."""
 
-import threading
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -101,14 +101,22 @@ def test_nested_loops_are_not_traced_exponentially_often(init):
 
 
 def test_traces_on_other_threads_are_separate():
-    together = threading.Barrier(2)
+    def term_traced_in_step(end):
+        # A `Barrier` is state that the function would change and read, which is refused.
+        def meet():
+            end.send(b".")
+            end.recv(1)
 
-    def f(x):
-        together.wait(10)
-        return x.map(lambda a: (together.wait(10), a + 1)[1])
+        def f(x):
+            meet()
+            return x.map(lambda a: (meet(), a + 1)[1])
+
+        with end:
+            end.settimeout(10)
+            return traced(f, vector()).term
 
     with ThreadPoolExecutor(2) as pool:
-        first, second = pool.map(lambda _: traced(f, vector()).term, range(2))
+        first, second = pool.map(term_traced_in_step, socket.socketpair())
     assert first is second and not tracing()
 
 
